@@ -1,11 +1,15 @@
 """Client for dsec sandboxes. Start with `Client` or `AsyncClient`."""
 
-from ._blocking_api import Client, Functions, Images, Job, Process, Sandbox, Shell
-from ._client import AsyncClient, AsyncJob
+from ._blocking_api import Client, Functions, Images, Job, Lease, Process, Sandbox, Shell
+from ._client import AsyncClient
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
+from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo
+from ._journal import JournalContent, JournalEntry, SecretSpan
+from ._lease import AsyncLease
 from ._process import AsyncProcess, AsyncShell
 from ._sandbox import AsyncSandbox
+from ._stats import NodeStats, Overcommit, Pressure, Stats
 from .errors import (
     AlreadyExistsError,
     BadResponseError,
@@ -26,6 +30,7 @@ from .errors import (
     NoShellError,
     NotFoundError,
     NotReadyError,
+    OutcomeUnknownError,
     OutputGapError,
     OverloadedError,
     PermissionDeniedError,
@@ -56,6 +61,7 @@ from .results import (
     Judgement,
     Layer,
     Output,
+    PauseReport,
     ProcessInfo,
     Progress,
     Result,
@@ -73,6 +79,7 @@ __all__ = [
     "AsyncFunctions",
     "AsyncImages",
     "AsyncJob",
+    "AsyncLease",
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncShell",
@@ -99,21 +106,32 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidImageError",
     "Job",
+    "JobInfo",
+    "JobPause",
+    "JournalContent",
+    "JournalEntry",
     "Judgement",
     "Layer",
     "LayerUnavailableError",
+    "Lease",
+    "LeaseInfo",
     "LimitExceededError",
     "LocalFileError",
     "NetworkUnavailableError",
     "NoShellError",
     "NodeExhaustedError",
+    "NodeStats",
     "NotFoundError",
     "NotReadyError",
+    "OutcomeUnknownError",
     "Output",
     "OutputGapError",
+    "Overcommit",
     "OverloadedError",
+    "PauseReport",
     "PermissionDeniedError",
     "PlatformError",
+    "Pressure",
     "Process",
     "ProcessEndedError",
     "ProcessInfo",
@@ -126,9 +144,11 @@ __all__ = [
     "SandboxInfo",
     "SandboxLostError",
     "SandboxStoppedError",
+    "SecretSpan",
     "SecurityEvent",
     "Shell",
     "StalledError",
+    "Stats",
     "StillRunningError",
     "StoreReport",
     "StoreStats",

@@ -8,12 +8,15 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from ._blocking_transport import BlockingTransport
-from ._client import AsyncClient, AsyncJob
+from ._client import AsyncClient
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
+from ._jobs import AsyncJob
+from ._lease import AsyncLease
 from ._process import AsyncProcess, AsyncShell
 from ._sandbox import AsyncSandbox
 from ._transport import Endpoint, T, Transport, finish
+from .errors import Error
 
 P = ParamSpec("P")
 U = TypeVar("U")
@@ -128,6 +131,11 @@ class Sandbox(_Twin[AsyncSandbox]):
 
     info = _blocking(AsyncSandbox.info)
     stop = _blocking(AsyncSandbox.stop)
+    pause = _blocking(AsyncSandbox.pause)
+    resume = _blocking(AsyncSandbox.resume)
+    stats = _blocking(AsyncSandbox.stats)
+    journal = _blocking(AsyncSandbox.journal)
+    export_journal = _blocking(AsyncSandbox.export_journal)
     set_network = _blocking(AsyncSandbox.set_network)
     events = _blocking(AsyncSandbox.events)
     connect = _wrapped(AsyncSandbox.connect, lambda stream: cast(socket.socket, stream))
@@ -160,14 +168,50 @@ class Sandbox(_Twin[AsyncSandbox]):
         finish(self._twin.__aexit__(*exception))
 
 
+class Lease(_Twin[AsyncLease]):
+    """A job's lease, held and renewed within a `with` block.
+
+    A normal exit releases it. An exception leaves it to lapse, as the death of the process does.
+    """
+
+    @property
+    def ttl(self) -> float:
+        return self._twin.ttl
+
+    @property
+    def error(self) -> Error | None:
+        """Why the latest renewal failed, or None if it succeeded. Renewing goes on regardless."""
+        return self._twin.error
+
+    def __enter__(self) -> Lease:
+        finish(self._twin.__aenter__())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        finish(self._twin.__aexit__(*exception))
+
+
 class Job(_Twin[AsyncJob]):
-    """The sandboxes that share a job's name."""
+    """The sandboxes that share a job's name. A job needs no creating."""
 
     @property
     def name(self) -> str:
         return self._twin.name
 
+    info = _blocking(AsyncJob.info)
+    list = _wrapped(AsyncJob.list, _sandboxes)
+    stats = _blocking(AsyncJob.stats)
+    pause = _blocking(AsyncJob.pause)
+    resume = _blocking(AsyncJob.resume)
     stop = _blocking(AsyncJob.stop)
+
+    def lease(self, ttl: float = 30) -> Lease:
+        """A `with` block in which a thread renews the job's lease.
+
+        After `ttl` seconds without a renewal the job is paused, but for its workers. Taking the
+        lease again resumes it.
+        """
+        return Lease(self._twin.lease(ttl))
 
 
 class Images(_Twin[AsyncImages]):
@@ -220,6 +264,8 @@ class Client(_Twin[AsyncClient]):
     create_many = _wrapped(AsyncClient.create_many, _sandboxes)
     get = _wrapped(AsyncClient.get, Sandbox)
     list = _wrapped(AsyncClient.list, _sandboxes)
+    jobs = _blocking(AsyncClient.jobs)
+    stats = _blocking(AsyncClient.stats)
     call = _blocking(AsyncClient.call)
     call_many = _iterating(AsyncClient.call_many)
     judge = _blocking(AsyncClient.judge)

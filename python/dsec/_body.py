@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -22,6 +24,23 @@ def local_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise LocalFileError(f"on this machine: {error}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: int) -> Iterator[IO[bytes]]:
+    """A local file that takes the place of `path` only if the block succeeds."""
+    with local_errors():
+        folder = os.path.dirname(path) or "."
+        os.makedirs(folder, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(prefix=".dsec-", dir=folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                os.fchmod(descriptor, mode)
+            os.replace(partial, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(partial)
 
 
 class Body:

@@ -10,12 +10,14 @@ import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec
 
-from . import _wire
+from . import _stats, _wire
 from ._api import Api
 from ._calls import Calls
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
+from ._jobs import AsyncJob, JobInfo, job_info
 from ._sandbox import AsyncSandbox
+from ._stats import Stats
 from ._transport import Endpoint, T, Transport
 from ._wire import CommandLine, Path
 from .errors import Error, InvalidArgumentError, UnavailableError
@@ -91,13 +93,15 @@ class AsyncClient(Calls):
         start: CommandLine | bool | None = None,
         ready: CommandLine | None = None,
         ready_timeout: float | None = None,
+        worker: bool = False,
         op_id: str | None = None,
     ) -> AsyncSandbox:
         """Starts a sandbox, and returns once it takes commands and `ready` has exited with 0.
 
         A limit that is left out takes the server's default. `stop_after` counts idle seconds, and
         None means never. `start` is a service to run in the background; True runs the image's own.
-        A second call with the same `op_id` returns the first one's sandbox.
+        A `worker` holds a key to its job's sandboxes, and a lapsed lease does not pause it. A
+        second call with the same `op_id` returns the first one's sandbox.
         """
         if stop_after == 0:  # The API's word for never, which a computed 0 does not mean.
             raise InvalidArgumentError("stop_after must be above 0, or None for never")
@@ -124,6 +128,7 @@ class AsyncClient(Calls):
             "start": None if start is False else start,
             "ready": ready,
             "ready_timeout": ready_timeout,
+            "worker": worker or None,
         }
         return AsyncSandbox(self._api, await self._api.call("POST", "/v1/sandboxes", fields))
 
@@ -191,6 +196,14 @@ class AsyncClient(Calls):
         """A handle on all the sandboxes that were created with `job=name`."""
         return AsyncJob(self, name)
 
+    async def jobs(self) -> builtins.list[JobInfo]:
+        """Describes the jobs that have a live sandbox or a lease."""
+        return [job_info(fields) for fields in (await self._api.call("GET", "/v1/jobs"))["jobs"]]
+
+    async def stats(self) -> Stats:
+        """Sums up what all live sandboxes use, and in `node` says what is left."""
+        return await _stats.fetch(self._api, "/v1")
+
     async def close(self) -> None:
         """Closes connections. Sandboxes live on, and their handles still work."""
         await self._api.transport.close()
@@ -200,22 +213,6 @@ class AsyncClient(Calls):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-
-class AsyncJob:
-    """The sandboxes that share a job's name."""
-
-    def __init__(self, client: AsyncClient, name: str) -> None:
-        _wire.segment(name, "a job's name")  # None would match every sandbox.
-        self.name = name
-        self._client = client
-
-    def __repr__(self) -> str:
-        return f"<dsec job {self.name}>"
-
-    async def stop(self) -> None:
-        """Stops every sandbox of the job. One that fails to stop does not spare the others."""
-        await _stop_all(self._client._api, await self._client.list(self.name))
 
 
 async def _stop_all(api: Api, boxes: Iterable[AsyncSandbox]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import stat
@@ -25,17 +24,29 @@ class Files:
     """A relative path starts at the sandbox's working directory.
 
     With `user`, an operation has that user's rights. Without, it has root's, and what it creates
-    belongs to the sandbox's user.
+    belongs to the sandbox's user. A change that has an `op_id` is made once, however often it is
+    asked for. Without one, a retry makes it again.
     """
 
     _api: Api
     _url: str
 
-    def _at(self, route: str, path: Path, user: str | None, mode: int | None = None) -> str:
+    def _at(
+        self,
+        route: str,
+        path: Path,
+        user: str | None,
+        mode: int | None = None,
+        op_id: str | None = None,
+    ) -> str:
         if mode is not None and not (isinstance(mode, int) and 0 <= mode <= 0o7777):
             raise InvalidArgumentError(f"mode must be a number such as 0o644, not {mode!r}")
         octal = None if mode is None else f"{mode:o}"
-        return self._url + route + _wire.query(("path", path), ("user", user), ("mode", octal))
+        return (
+            self._url
+            + route
+            + _wire.query(("path", path), ("user", user), ("mode", octal), ("op_id", op_id))
+        )
 
     async def read(
         self, path: Path, *, max_bytes: int | None = None, user: str | None = None
@@ -56,25 +67,34 @@ class Files:
         )
 
     async def write(
-        self, path: Path, data: Data, mode: int | None = None, *, user: str | None = None
+        self,
+        path: Path,
+        data: Data,
+        mode: int | None = None,
+        *,
+        user: str | None = None,
+        op_id: str | None = None,
     ) -> None:
         """Writes bytes, text as UTF-8, or the rest of a binary file. Makes missing parents.
 
         Without `mode`, a file keeps its own and a new one gets 0o644.
         """
-        await self._api.call("PUT", self._at("/files", path, user, mode), _body.from_data(data))
+        target = self._at("/files", path, user, mode, op_id)
+        await self._api.call("PUT", target, _body.from_data(data))
 
-    async def upload(self, local: Path, path: Path, *, user: str | None = None) -> None:
+    async def upload(
+        self, local: Path, path: Path, *, user: str | None = None, op_id: str | None = None
+    ) -> None:
         """Copies a local file to `path`, or a local folder's contents into `path`."""
         with local_errors():
             mode = os.stat(local).st_mode
         if stat.S_ISDIR(mode):
-            target = self._at("/archive", path, user)
+            target = self._at("/archive", path, user, op_id=op_id)
             body = _pack.from_folder(local, as_image=False)
         else:
             if os.fspath(path).endswith("/"):
                 path = os.fspath(path) + os.path.basename(local)
-            target = self._at("/files", path, user, mode & 0o777)
+            target = self._at("/files", path, user, mode & 0o777, op_id)
             body = _body.from_path(local, regular=stat.S_ISREG(mode))
         await self._api.call("PUT", target, body)
 
@@ -92,7 +112,8 @@ class Files:
         if os.fspath(local).endswith("/") or await self._api.transport.offload(is_folder):
             local = os.path.join(local, os.path.basename(path))
         mode = info.mode & 0o777 if info.type == "file" else 0o644
-        await self._download_file(self._at("/files", path, user), local, mode)
+        with _body.replacing(local, mode) as file:
+            await self._save(self._at("/files", path, user), file)
 
     async def _stat_target(self, path: Path, user: str | None) -> FileInfo:
         """Follows links, inside the sandbox. A loop is left for the read to report."""
@@ -111,20 +132,6 @@ class Files:
             with tempfile.TemporaryFile(dir=local) as archive:
                 await self._save(target, archive)
                 await self._api.transport.offload(lambda: _unpack.unpack(archive, local))
-
-    async def _download_file(self, target: str, local: Path, mode: int) -> None:
-        with local_errors():
-            folder = os.path.dirname(local) or "."
-            os.makedirs(folder, exist_ok=True)
-            descriptor, partial = tempfile.mkstemp(prefix=".dsec-", dir=folder)
-            try:
-                with os.fdopen(descriptor, "wb") as file:
-                    await self._save(target, file)
-                    os.fchmod(descriptor, mode)
-                os.replace(partial, local)
-            finally:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(partial)
 
     async def _save(self, target: str, file: IO[bytes]) -> None:
         async def copy(response: Response) -> None:
@@ -146,10 +153,12 @@ class Files:
         listing = await self._api.call("GET", self._at("/directories", path, user))
         return [_wire.record(FileInfo, entry) for entry in listing["entries"]]
 
-    async def mkdir(self, path: Path, *, user: str | None = None) -> None:
+    async def mkdir(self, path: Path, *, user: str | None = None, op_id: str | None = None) -> None:
         """Makes a directory and its parents. Succeeds if it is there."""
-        await self._api.call("PUT", self._at("/directories", path, user))
+        await self._api.call("PUT", self._at("/directories", path, user, op_id=op_id))
 
-    async def remove(self, path: Path, *, user: str | None = None) -> None:
+    async def remove(
+        self, path: Path, *, user: str | None = None, op_id: str | None = None
+    ) -> None:
         """Removes a file or a whole tree. Succeeds if nothing is there."""
-        await self._api.call("DELETE", self._at("/files", path, user))
+        await self._api.call("DELETE", self._at("/files", path, user, op_id=op_id))

@@ -8,16 +8,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
-from . import _attachments, _body, _wire
+from . import _attachments, _body, _stats, _wire
 from ._api import Api
 from ._attachments import Answers
 from ._body import Body, Data
 from ._files import Files
 from ._grading import Grading
+from ._journal import Journal
 from ._process import AsyncProcess, AsyncShell
+from ._stats import Stats
 from ._wire import CommandLine, Json, Path
 from .errors import Error, InvalidArgumentError, LocalFileError, NotFoundError, ProcessEndedError
-from .results import Image, ProcessInfo, Result, SandboxInfo, SecurityEvent
+from .results import Image, PauseReport, ProcessInfo, Result, SandboxInfo, SecurityEvent
 
 if TYPE_CHECKING:
     import asyncio
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 _MAX_INLINE_INPUT = 1 << 18
 
 
-class AsyncSandbox(Files, Grading):
+class AsyncSandbox(Files, Grading, Journal):
     """A sandbox. Leaving its `with` block stops it; dropping the handle does not."""
 
     def __init__(self, api: Api, fields: Json) -> None:
@@ -61,6 +63,20 @@ class AsyncSandbox(Files, Grading):
             self._fields = await self._api.call("DELETE", self._url)
         except NotFoundError:  # It ended so long ago that its record is gone.
             self._fields = {**self._fields, "state": "stopped"}
+
+    async def pause(self) -> PauseReport:
+        """Freezes it, and returns once its memory is reclaimed. Any use of it resumes it."""
+        report = await self._api.call("POST", self._url + "/pause", {})
+        self._fields = report["sandbox"]
+        return _wire.record(PauseReport, report)
+
+    async def resume(self) -> None:
+        """Lets its processes run on. Succeeds if it is running."""
+        self._fields = await self._api.call("POST", self._url + "/resume", {})
+
+    async def stats(self) -> Stats:
+        """What it uses now. This does not count as use."""
+        return await _stats.fetch(self._api, self._url)
 
     async def set_network(self, rules: Sequence[str]) -> None:
         """Replaces the network rules, and ends the connections that the new ones do not allow."""

@@ -222,6 +222,12 @@ class ResultExpiredError(PlatformError):
     code = "result_expired"
 
 
+class OutcomeUnknownError(PlatformError):
+    """A crash cut the work short. It may have been done, so it is not done again."""
+
+    code = "outcome_unknown"
+
+
 class HostUnsupportedError(PlatformError):
     """The host lacks a kernel feature. See `dsec doctor`."""
 

@@ -139,7 +139,7 @@ class SandboxInfo:
     id: str
     node: str
     project: str
-    state: str  # "running", "stopped" or "lost"; later servers may add more.
+    state: str  # "running", "paused", "stopped" or "lost"; later servers may add more.
     reason: str | None  # Why it is stopped or lost.
     image: str
     image_digest: str
@@ -161,6 +161,20 @@ class SandboxInfo:
     created_at: float
     ended_at: float | None
     network: list[str] = field(default_factory=list)
+    pause_after: float | None = None
+    paused_at: float | None = None
+    paused_by: str | None = None  # "caller", "lease" or "idle".
+    worker: bool = False
+
+
+@dataclass(frozen=True)
+class PauseReport:
+    """What a pause did to a sandbox's memory, in bytes."""
+
+    reclaimed: int
+    left: int  # Still resident.
+    swapped: int
+    not_reclaimed: str  # What stayed and why, or empty.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,97 @@
+"""The sandboxes that share a job's name, taken together."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from . import _stats, _wire
+from ._lease import AsyncLease
+from ._sandbox import AsyncSandbox
+from ._stats import Stats
+from ._wire import Json
+
+if TYPE_CHECKING:
+    from ._client import AsyncClient
+
+
+@dataclass(frozen=True)
+class LeaseInfo:
+    """A job's lease as the server described it at one moment."""
+
+    ttl: float
+    expires_in: float
+    lapsed: bool
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """How many live sandboxes a job has, and its lease."""
+
+    name: str
+    running: int
+    paused: int
+    lease: LeaseInfo | None
+
+
+@dataclass(frozen=True)
+class JobPause:
+    """A job that has just been frozen. Its memory is reclaimed in the background."""
+
+    job: JobInfo
+    not_reclaimed: str  # What will stay in memory and why, or empty.
+
+
+def job_info(fields: Json) -> JobInfo:
+    lease = fields["lease"] and _wire.record(LeaseInfo, fields["lease"])
+    return _wire.record(JobInfo, {**fields, "lease": lease})
+
+
+class AsyncJob:
+    """The sandboxes that share a job's name. A job needs no creating."""
+
+    def __init__(self, client: AsyncClient, name: str) -> None:
+        self.name = name
+        self._client = client
+        self._api = client._api
+        self._url = "/v1/jobs/" + _wire.segment(name, "a job's name")
+
+    def __repr__(self) -> str:
+        return f"<dsec job {self.name}>"
+
+    async def info(self) -> JobInfo:
+        """Counts its live sandboxes, and describes its lease."""
+        return job_info(await self._api.call("GET", self._url))
+
+    async def list(
+        self, *, labels: Mapping[str, str] | None = None, include_ended: bool = False
+    ) -> builtins.list[AsyncSandbox]:
+        """Finds its sandboxes that have all the labels, oldest first."""
+        return await self._client.list(self.name, labels=labels, include_ended=include_ended)
+
+    async def stats(self) -> Stats:
+        """Sums up what its live sandboxes use."""
+        return await _stats.fetch(self._api, self._url)
+
+    async def pause(self) -> JobPause:
+        """Freezes all its sandboxes, workers too. Their memory is reclaimed afterwards."""
+        fields = await self._api.call("POST", self._url + "/pause", {})
+        return JobPause(job_info(fields["job"]), fields["not_reclaimed"])
+
+    async def resume(self) -> JobInfo:
+        """Resumes all its sandboxes, whatever paused them."""
+        return job_info(await self._api.call("POST", self._url + "/resume", {}))
+
+    async def stop(self) -> JobInfo:
+        """Stops all its sandboxes, and forgets its lease."""
+        return job_info(await self._api.call("DELETE", self._url))
+
+    def lease(self, ttl: float = 30) -> AsyncLease:
+        """A `with` block in which a thread renews the job's lease.
+
+        After `ttl` seconds without a renewal the job is paused, but for its workers. Taking the
+        lease again resumes it.
+        """
+        return AsyncLease(self._api, self._url, ttl)
