@@ -1,4 +1,4 @@
-"""Runs one benchmark. Most use the server that scripts/with_server.sh started."""
+"""Runs one benchmark. Some use the server that scripts/with_server.sh started."""
 
 import os
 import signal
@@ -7,7 +7,21 @@ from pathlib import Path
 
 import dsec
 
-from . import calls, density, flood, latency, layers, relay, soak, verify
+from . import (
+    agents,
+    burst,
+    calls,
+    classes,
+    density,
+    flood,
+    latency,
+    layers,
+    merge,
+    pause,
+    relay,
+    soak,
+    verify,
+)
 from .peers import peer_bundle
 from .server import Server
 
@@ -21,6 +35,15 @@ BENCHMARKS = {
     "verify": verify.workspace,
     "soak": soak.mixed,
 }
+# These start their own servers. scripts/bench.sh lists them too.
+SELF_SERVED = {
+    "relay": relay.download,
+    "pause": pause.reclaim,
+    "classes": classes.step,
+    "agents": agents.crowd,
+    "burst": burst.growing,
+    "merge": merge.same_data,
+}
 
 
 def main() -> None:
@@ -29,8 +52,8 @@ def main() -> None:
     if sys.argv[1] == "layers":
         layers.on_demand(Path(sys.argv[2]))
         return
-    if sys.argv[1] == "relay":
-        relay.download()
+    if sys.argv[1] in SELF_SERVED:
+        SELF_SERVED[sys.argv[1]]()
         return
     server = Server(int(os.environ["DSEC_SERVER_PID"]), Path(os.environ["DSEC_SERVER_DIR"]))
     with peer_bundle() as bundle, dsec.Client() as client:

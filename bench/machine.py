@@ -38,6 +38,12 @@ class Memory:
         return self.other - earlier.other + max(0, self.file_cache - earlier.file_cache)
 
 
+def zram_memory() -> int:
+    """What all zram devices take to hold their compressed pages, the allocator's waste included."""
+    files = Path("/sys/block").glob("zram*/mm_stat")
+    return sum(int(file.read_text().split()[2]) for file in files)
+
+
 def busy_time() -> float:
     """Processor time used by everything on the machine, kernel threads and interrupts included."""
     user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
@@ -69,6 +75,16 @@ def with_descendants(top: int) -> set[int]:
     for pid in family:
         family.extend(children.get(pid, []))
     return set(family)
+
+
+def kernel_thread(name: str) -> int:
+    return next(pid for pid in with_descendants(2) if _name(pid) == name)
+
+
+def _name(pid: int) -> str | None:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+    return None
 
 
 def cgroup_members(top: Path) -> set[int]:

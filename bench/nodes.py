@@ -1,4 +1,4 @@
-"""Starts servers that share a store and nothing else."""
+"""Starts servers with settings of their own."""
 
 import contextlib
 import os
@@ -13,7 +13,8 @@ import dsec
 
 from .server import Server
 
-_DSEC = Path(__file__).resolve().parent.parent / "build/bin/dsec"
+_BUILD = Path(__file__).resolve().parent.parent / "build"
+_DSEC = _BUILD / "bin/dsec"
 
 
 def forget(*files: Path) -> None:
@@ -39,28 +40,22 @@ def _url_of(process: "subprocess.Popen[bytes]", data_dir: Path, log: Path) -> st
 
 
 @contextlib.contextmanager
-def cold_node(
-    store: Path, mb_per_second: int, more: str = ""
+def _serving(
+    settings_text: str, *flags: str | Path, retry_for: float | None = None
 ) -> Iterator[tuple[dsec.Client, Server]]:
-    """An idle server with a new data directory. None of the store is in the page cache.
-
-    `more` is added to its settings.
-    """
     folder = Path(tempfile.mkdtemp(prefix="dsec.", dir=os.environ.get("TMPDIR", "/var/tmp")))
     data_dir, log, settings = folder / "data", folder / "log", folder / "settings.toml"
-    settings.write_text(f"[store]\nread_mb_per_second = {mb_per_second}\n{more}")
-    command: list[str | Path] = [_DSEC, "serve", "--listen", "127.0.0.1:0", "--store", store]
+    settings.write_text(settings_text)
+    command: list[str | Path] = [_DSEC, "serve", "--listen", "127.0.0.1:0", *flags]
     command += ["--data-dir", data_dir, "--config", settings]
     with log.open("wb") as out:
         # Its own session keeps Ctrl-C from ending the server under its clients.
         process = subprocess.Popen(command, stdout=out, stderr=out, start_new_session=True)
     try:
         url = _url_of(process, data_dir, log)
-        with dsec.Client(url, (data_dir / "admin.key").read_text().strip()) as client:
-            server = Server(process.pid, data_dir)
-            forget(*files_in(store))
-            server.settle(0.5)
-            yield client, server
+        key = (data_dir / "admin.key").read_text().strip()
+        with dsec.Client(url, key, retry_for=retry_for) as client:
+            yield client, Server(process.pid, data_dir)
     finally:
         process.terminate()
         process.wait()
@@ -69,3 +64,30 @@ def cold_node(
             reset: list[str | Path] = [_DSEC, "reset", "--data-dir", data_dir]
             subprocess.run(reset, stdout=subprocess.DEVNULL, check=True, start_new_session=True)
         shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def cold_node(
+    store: Path, mb_per_second: int, more: str = ""
+) -> Iterator[tuple[dsec.Client, Server]]:
+    """An idle server with a new data directory. None of the store is in the page cache.
+
+    `more` is added to its settings.
+    """
+    settings = f"[store]\nread_mb_per_second = {mb_per_second}\n{more}"
+    with _serving(settings, "--store", store) as (client, server):
+        forget(*files_in(store))
+        server.settle(0.5)
+        yield client, server
+
+
+@contextlib.contextmanager
+def warm_node(settings: str = "") -> Iterator[dsec.Client]:
+    """An idle server that has run Python from the image "base". The client hides no refusal."""
+    with _serving(settings, retry_for=0) as (client, server):
+        client.images.import_(_BUILD / "base.tar", "base")
+        # In a job of its own, so that a benchmark's job is one that the node has never seen.
+        with client.create("base", job="warm-up") as box:
+            box.exec(["python3", "-c", "import hashlib, json, random"])
+        server.settle(0.5)
+        yield client

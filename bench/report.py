@@ -5,9 +5,9 @@ def _line(*cells: str) -> None:
     print("  {:<30} {:>12} {:>12}   {:<28} {}".format(*cells).rstrip(), flush=True)
 
 
-def heading(title: str, peer: str) -> None:
+def heading(title: str, peer: str, ours: str = "dsec") -> None:
     print(f"\n{title}")
-    _line("", "dsec", peer, "target", "")
+    _line("", ours, peer, "target", "")
 
 
 def fact(name: str, figure: str, peer: str = "") -> None:
@@ -26,6 +26,10 @@ def share_goal(name: str, ours: float, peers: float, share: float) -> None:
 
 def ms(seconds: float) -> str:
     return f"{seconds * 1000:.2f} ms"
+
+
+def seconds(time: float) -> str:
+    return f"{time:.2f} s"
 
 
 def mib(size: float) -> str:

@@ -4,7 +4,8 @@
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
 source "$(dirname "$0")/common.sh"
 
-known=(start exec density flood layers call humaneval verify relay soak)
+self_served=(relay pause classes agents burst merge)
+known=(start exec density flood layers call humaneval verify soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do
   [[ " ${known[*]} " == *" $name "* ]] || die "no benchmark '$name'; there are: ${known[*]}"
@@ -34,8 +35,8 @@ echo "$(nproc) x$(sed -n '/^model name/{s/.*://p;q}' /proc/cpuinfo), Linux $(una
 for name in "$@"; do
   if [[ $name == layers ]]; then
     as_root build/venv/bin/python -m bench layers "$archive"
-  elif [[ $name == relay ]]; then
-    as_root build/venv/bin/python -m bench relay
+  elif [[ " ${self_served[*]} " == *" $name "* ]]; then
+    as_root build/venv/bin/python -m bench "$name"
   else
     as_root bash scripts/with_server.sh "${scope[@]}" build/venv/bin/python -m bench "$name"
   fi
