@@ -1,15 +1,19 @@
 """Client for dsec sandboxes. Start with `Client` or `AsyncClient`."""
 
-from ._blocking_api import Client, Functions, Images, Job, Lease, Process, Sandbox, Shell
+from ._blocking_api import Client, Functions, Images, Job, Lease, Process, Sandbox, Shell, Worker
 from ._client import AsyncClient
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
 from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo
 from ._journal import JournalContent, JournalEntry, SecretSpan
+from ._journal_file import read_journal
 from ._lease import AsyncLease
 from ._process import AsyncProcess, AsyncShell
+from ._replay import Difference, ReplayReport
+from ._rollout import Rollout
 from ._sandbox import AsyncSandbox
 from ._stats import NodeStats, Overcommit, Pressure, Stats
+from ._worker import AsyncWorker, Trajectory
 from .errors import (
     AlreadyExistsError,
     BadResponseError,
@@ -25,6 +29,8 @@ from .errors import (
     LayerUnavailableError,
     LimitExceededError,
     LocalFileError,
+    ModelRefusedError,
+    ModelUnavailableError,
     NetworkUnavailableError,
     NodeExhaustedError,
     NoShellError,
@@ -83,6 +89,7 @@ __all__ = [
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncShell",
+    "AsyncWorker",
     "BadResponseError",
     "BuildFailedError",
     "CallResult",
@@ -92,6 +99,7 @@ __all__ = [
     "Collected",
     "ConflictError",
     "Damage",
+    "Difference",
     "DiskFullError",
     "Error",
     "FileInfo",
@@ -117,6 +125,8 @@ __all__ = [
     "LeaseInfo",
     "LimitExceededError",
     "LocalFileError",
+    "ModelRefusedError",
+    "ModelUnavailableError",
     "NetworkUnavailableError",
     "NoShellError",
     "NodeExhaustedError",
@@ -136,8 +146,10 @@ __all__ = [
     "ProcessEndedError",
     "ProcessInfo",
     "Progress",
+    "ReplayReport",
     "Result",
     "ResultExpiredError",
+    "Rollout",
     "RunResult",
     "Sandbox",
     "SandboxBrokenError",
@@ -152,10 +164,13 @@ __all__ = [
     "StillRunningError",
     "StoreReport",
     "StoreStats",
+    "Trajectory",
     "UnauthenticatedError",
     "UnavailableError",
     "UnsafeArchiveError",
     "UnsupportedError",
     "VerifyResult",
+    "Worker",
     "WorkloadError",
+    "read_journal",
 ]

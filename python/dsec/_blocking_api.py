@@ -16,6 +16,7 @@ from ._lease import AsyncLease
 from ._process import AsyncProcess, AsyncShell
 from ._sandbox import AsyncSandbox
 from ._transport import Endpoint, T, Transport, finish
+from ._worker import AsyncWorker
 from .errors import Error
 
 P = ParamSpec("P")
@@ -191,6 +192,23 @@ class Lease(_Twin[AsyncLease]):
         finish(self._twin.__aexit__(*exception))
 
 
+class Worker(_Twin[AsyncWorker]):
+    """A sandbox that runs an agent loop on each task it is given, with or without a trainer."""
+
+    @property
+    def name(self) -> str:
+        return self._twin.name
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return Sandbox(self._twin.sandbox)
+
+    submit = _blocking(AsyncWorker.submit)
+    pending = _blocking(AsyncWorker.pending)
+    collect = _iterating(AsyncWorker.collect)
+    forget = _blocking(AsyncWorker.forget)
+
+
 class Job(_Twin[AsyncJob]):
     """The sandboxes that share a job's name. A job needs no creating."""
 
@@ -204,6 +222,7 @@ class Job(_Twin[AsyncJob]):
     pause = _blocking(AsyncJob.pause)
     resume = _blocking(AsyncJob.resume)
     stop = _blocking(AsyncJob.stop)
+    worker = _wrapped(AsyncJob.worker, Worker)
 
     def lease(self, ttl: float = 30) -> Lease:
         """A `with` block in which a thread renews the job's lease.
@@ -266,6 +285,7 @@ class Client(_Twin[AsyncClient]):
     list = _wrapped(AsyncClient.list, _sandboxes)
     jobs = _blocking(AsyncClient.jobs)
     stats = _blocking(AsyncClient.stats)
+    replay = _blocking(AsyncClient.replay)
     call = _blocking(AsyncClient.call)
     call_many = _iterating(AsyncClient.call_many)
     judge = _blocking(AsyncClient.judge)

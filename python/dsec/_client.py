@@ -16,6 +16,8 @@ from ._calls import Calls
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
 from ._jobs import AsyncJob, JobInfo, job_info
+from ._op_ids import new_op_id
+from ._replay import Replays
 from ._sandbox import AsyncSandbox
 from ._stats import Stats
 from ._transport import Endpoint, T, Transport
@@ -39,7 +41,7 @@ def _counted(
     return lambda method: method
 
 
-class AsyncClient(Calls):
+class AsyncClient(Calls, Replays):
     """A connection to dsec for asyncio. It can be pickled, forked and used from several loops.
 
     `url` and `api_key` default to DSEC_URL and DSEC_API_KEY. A lost connection or a retryable
@@ -106,7 +108,7 @@ class AsyncClient(Calls):
         if stop_after == 0:  # The API's word for never, which a computed 0 does not mean.
             raise InvalidArgumentError("stop_after must be above 0, or None for never")
         fields = {
-            "op_id": _wire.new_op_id() if op_id is None else op_id,
+            "op_id": new_op_id() if op_id is None else op_id,
             "image": image,
             "backend": backend,
             "layers": layers,
@@ -142,7 +144,7 @@ class AsyncClient(Calls):
         """
         if not isinstance(count, int) or count < 0:
             raise InvalidArgumentError(f"count must be a whole number, 0 or more, not {count!r}")
-        batch = _wire.new_op_id() if op_id is None else op_id
+        batch = new_op_id() if op_id is None else op_id
         made: dict[int, AsyncSandbox] = {}
         cut_off: builtins.list[int] = []
 

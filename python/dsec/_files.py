@@ -12,12 +12,17 @@ from . import _body, _pack, _unpack, _wire
 from ._api import Api
 from ._body import Data, local_errors
 from ._frames import Frames
+from ._op_ids import next_derived
 from ._transport import Response
 from ._wire import Path
 from .errors import InvalidArgumentError, LimitExceededError
 from .results import FileInfo
 
 _FRAMED = "&framed=true"
+
+
+def _change_id(given: str | None) -> str | None:
+    return next_derived() if given is None else given
 
 
 class Files:
@@ -79,7 +84,7 @@ class Files:
 
         Without `mode`, a file keeps its own and a new one gets 0o644.
         """
-        target = self._at("/files", path, user, mode, op_id)
+        target = self._at("/files", path, user, mode, _change_id(op_id))
         await self._api.call("PUT", target, _body.from_data(data))
 
     async def upload(
@@ -89,12 +94,12 @@ class Files:
         with local_errors():
             mode = os.stat(local).st_mode
         if stat.S_ISDIR(mode):
-            target = self._at("/archive", path, user, op_id=op_id)
+            target = self._at("/archive", path, user, op_id=_change_id(op_id))
             body = _pack.from_folder(local, as_image=False)
         else:
             if os.fspath(path).endswith("/"):
                 path = os.fspath(path) + os.path.basename(local)
-            target = self._at("/files", path, user, mode & 0o777, op_id)
+            target = self._at("/files", path, user, mode & 0o777, _change_id(op_id))
             body = _body.from_path(local, regular=stat.S_ISREG(mode))
         await self._api.call("PUT", target, body)
 
@@ -155,10 +160,10 @@ class Files:
 
     async def mkdir(self, path: Path, *, user: str | None = None, op_id: str | None = None) -> None:
         """Makes a directory and its parents. Succeeds if it is there."""
-        await self._api.call("PUT", self._at("/directories", path, user, op_id=op_id))
+        await self._api.call("PUT", self._at("/directories", path, user, op_id=_change_id(op_id)))
 
     async def remove(
         self, path: Path, *, user: str | None = None, op_id: str | None = None
     ) -> None:
         """Removes a file or a whole tree. Succeeds if nothing is there."""
-        await self._api.call("DELETE", self._at("/files", path, user, op_id=op_id))
+        await self._api.call("DELETE", self._at("/files", path, user, op_id=_change_id(op_id)))

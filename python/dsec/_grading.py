@@ -8,6 +8,7 @@ from typing import Literal
 from . import _attachments, _wire
 from ._api import Api
 from ._attachments import Answers, Tests
+from ._op_ids import new_op_id
 from ._wire import CommandLine, Path
 from .results import Finding, VerifyResult
 
@@ -46,7 +47,7 @@ class Grading:
         second call with the same `op_id` returns the first one's verdict.
         """
         fields = {
-            "op_id": _wire.new_op_id() if op_id is None else op_id,
+            "op_id": new_op_id() if op_id is None else op_id,
             "command": command,
             "mode": mode,
             "take": take,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _stats, _wire
 from ._lease import AsyncLease
 from ._sandbox import AsyncSandbox
 from ._stats import Stats
-from ._wire import Json
+from ._wire import Json, Path
+from ._worker import AsyncWorker, find_or_start
 
 if TYPE_CHECKING:
     from ._client import AsyncClient
@@ -87,6 +88,26 @@ class AsyncJob:
     async def stop(self) -> JobInfo:
         """Stops all its sandboxes, and forgets its lease."""
         return job_info(await self._api.call("DELETE", self._url))
+
+    async def worker(
+        self,
+        /,
+        image: str,
+        code: Path,
+        entry: str,
+        *,
+        name: str = "main",
+        concurrency: int = 16,
+        **options: Any,
+    ) -> AsyncWorker:
+        """Finds the job's worker of that name, or starts it with the `options` of `create`.
+
+        `code` is a local Python file or folder. `entry`, such as "agent:rollout", names its
+        function that takes a `Rollout` and returns a JSON value. The image needs python3.
+        """
+        return await find_or_start(
+            self._client, self.name, name, image, code, entry, concurrency, options
+        )
 
     def lease(self, ttl: float = 30) -> AsyncLease:
         """A `with` block in which a thread renews the job's lease.

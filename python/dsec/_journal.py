@@ -54,7 +54,7 @@ class JournalEntry:
 def entry(fields: Json) -> JournalEntry:
     content = fields.get("content")
     if content is not None:
-        data = None if content["data"] is None else _wire.bytes_of(content, "data")
+        data = None if content.get("data") is None else _wire.bytes_of(content, "data")
         spans = [_wire.record(SecretSpan, one) for one in content["secrets"]]
         content = JournalContent(content["size"], data, spans)
     return _wire.record(JournalEntry, {**fields, "content": content})

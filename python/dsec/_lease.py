@@ -30,11 +30,14 @@ class _Renewer(threading.Thread):
         self._url = url
         self._ttl = ttl
 
+    async def _renew(self) -> None:
+        await self._api.call("PUT", self._url, {"ttl": self._ttl})
+
     def run(self) -> None:
         interval = min(self._ttl / _RENEWALS_PER_TTL, threading.TIMEOUT_MAX)
         while not self.ending.wait(min(interval, _RETRY_EVERY) if self.error else interval):
             try:
-                finish(self._api.call("PUT", self._url, {"ttl": self._ttl}))
+                finish(self._renew())
                 self.error = None
             except Error as error:
                 self.error = error
@@ -57,6 +60,10 @@ class AsyncLease:
 
     def __repr__(self) -> str:
         return f"<dsec lease of {self.ttl} s>"
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy is not held: the renewing stays with this process."""
+        return {**vars(self), "_renewer": None}
 
     @property
     def error(self) -> Error | None:

@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator
 from . import _body, _wire
 from ._api import Api, Events, Outage
 from ._body import Body, Data
+from ._op_ids import new_op_id
 from ._transport import BrokenConnectionError
 from .errors import (
     Error,
@@ -95,12 +96,12 @@ class AsyncProcess:
 
     async def send(self, data: Data, *, close: bool = False) -> None:
         """Writes to standard input, and returns when the process has room for all of it."""
-        await self._input(_body.from_data(data), _wire.new_op_id(), close=close)
+        await self._input(_body.from_data(data), new_op_id(), close=close)
 
     async def close_stdin(self) -> None:
         """Gives the process the end of its input. Succeeds if it has ended."""
         with contextlib.suppress(ProcessEndedError):
-            await self._input(None, _wire.new_op_id(), close=True)
+            await self._input(None, new_op_id(), close=True)
 
     async def signal(self, signal: int | str) -> None:
         """Signals the process and all its descendants, by number or by a name such as "TERM"."""
@@ -109,7 +110,7 @@ class AsyncProcess:
                 signal = signals.Signals["SIG" + signal.upper().removeprefix("SIG")]
             except KeyError:
                 raise InvalidArgumentError(f"there is no signal named {signal!r}") from None
-        fields = {"op_id": _wire.new_op_id(), "signal": signal}
+        fields = {"op_id": new_op_id(), "signal": signal}
         await self._api.call("POST", self._url + "/signal", fields)
 
     async def kill(self) -> None:
@@ -148,7 +149,7 @@ class AsyncShell:
     ) -> Result:
         """Runs a script. If that ends the shell, `shell_exited` is set and a new one follows."""
         fields = {
-            "op_id": _wire.new_op_id() if op_id is None else op_id,
+            "op_id": new_op_id() if op_id is None else op_id,
             "command": command,
             "timeout": timeout,
             "max_output": max_output,

@@ -15,6 +15,7 @@ from ._body import Body, Data
 from ._files import Files
 from ._grading import Grading
 from ._journal import Journal
+from ._op_ids import new_op_id
 from ._process import AsyncProcess, AsyncShell
 from ._stats import Stats
 from ._wire import CommandLine, Json, Path
@@ -112,7 +113,7 @@ class AsyncSandbox(Files, Grading, Journal):
         second call with the same `op_id` returns the first one's image.
         """
         if op_id is None:
-            op_id = _wire.new_op_id()
+            op_id = new_op_id()
         fields = {"op_id": op_id, "name": name, "scrub": scrub or None}
         if answers is None:
             last = await self._api.follow("POST", self._url + "/pack", fields)
@@ -132,7 +133,7 @@ class AsyncSandbox(Files, Grading, Journal):
         the same `op_id` returns the first one's copies.
         """
         if op_id is None:
-            op_id = _wire.new_op_id()
+            op_id = new_op_id()
         fields = {"op_id": op_id, "count": n, "memory": memory}
         last = await self._api.follow("POST", self._url + "/fork", fields)
         return [AsyncSandbox(self._api, copy) for copy in last["sandboxes"]]
@@ -156,7 +157,7 @@ class AsyncSandbox(Files, Grading, Journal):
         returns the first one's result. `max_output` is the number of bytes kept of each stream.
         """
         if op_id is None:
-            op_id = _wire.new_op_id()
+            op_id = new_op_id()
         fields: Json = {
             "op_id": op_id,
             "command": command,
@@ -211,7 +212,7 @@ class AsyncSandbox(Files, Grading, Journal):
         size = (24, 80) if pty is True else pty
         return await self._spawn(
             {
-                "op_id": _wire.new_op_id() if op_id is None else op_id,
+                "op_id": new_op_id() if op_id is None else op_id,
                 "command": command,
                 "timeout": timeout,
                 "cwd": cwd,
@@ -248,7 +249,7 @@ class AsyncSandbox(Files, Grading, Journal):
     ) -> AsyncShell:
         """Opens a shell. The same `op_id` gives the same shell again, to any client."""
         if op_id is None:
-            op_id = _wire.new_op_id()
+            op_id = new_op_id()
         fields = {"op_id": op_id, "cwd": cwd, "env": env, "user": user}
         opened = await self._api.call("POST", self._url + "/shells", fields)
         return AsyncShell(self._api, self._url, opened["id"])

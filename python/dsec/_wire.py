@@ -22,11 +22,6 @@ CommandLine = str | Sequence[Path]
 _Record = TypeVar("_Record", bound="DataclassInstance")
 
 
-def new_op_id() -> str:
-    # Not `random`: trainers seed it, and two workers would then share ids.
-    return os.urandom(16).hex()
-
-
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)

@@ -148,6 +148,12 @@ class LocalFileError(CallerError):
     code = "local_file"
 
 
+class ModelRefusedError(CallerError):
+    """A rollout's model server refused the request, as for a context that is too long."""
+
+    code = "model_refused"
+
+
 class DiskFullError(WorkloadError):
     """The sandbox's disk is full."""
 
@@ -238,6 +244,12 @@ class BadResponseError(PlatformError):
     """What answered does not speak dsec's API."""
 
     code = "bad_response"
+
+
+class ModelUnavailableError(PlatformError):
+    """A rollout's model server stayed away, or kept failing."""
+
+    code = "model_unavailable"
 
 
 class InternalError(PlatformError):
