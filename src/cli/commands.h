@@ -22,6 +22,12 @@ Subcommand ListCommand();
 Subcommand InspectCommand();
 Subcommand StopCommand();
 
+Subcommand PauseCommand();
+Subcommand ResumeCommand();
+Subcommand JobCommand();
+Subcommand JournalCommand();
+Subcommand StatsCommand();
+
 Subcommand ForkCommand();
 Subcommand PackCommand();
 

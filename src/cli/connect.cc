@@ -25,6 +25,11 @@ Result<std::string> SandboxPath(const std::string& id) {
   return "/v1/sandboxes/" + UrlEscape(id);
 }
 
+Result<std::string> JobPath(const std::string& name) {
+  if (name.empty()) return Fail(Code::kInvalidArgument, "the job's name is empty");
+  return "/v1/jobs/" + UrlEscape(name);
+}
+
 Result<std::string> ImagePath(const std::string& name) {
   if (name.empty()) return Fail(Code::kInvalidArgument, "the image name is empty");
   return "/v1/images/" + UrlEscape(name);

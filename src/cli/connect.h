@@ -12,8 +12,9 @@ Result<Client> Connect();
 // Runs `work` with a client that gives up on a signal, so that it can clean up. Returns the status.
 Result<int> UntilInterrupted(const std::function<Result<>(Client&)>& work);
 
-// "/v1/sandboxes/<id>" and "/v1/images/<name>".
+// "/v1/sandboxes/<id>", "/v1/jobs/<name>" and "/v1/images/<name>".
 Result<std::string> SandboxPath(const std::string& id);
+Result<std::string> JobPath(const std::string& name);
 Result<std::string> ImagePath(const std::string& name);
 
 }  // namespace dsec::cli

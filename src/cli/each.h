@@ -7,8 +7,11 @@
 
 namespace dsec::cli {
 
-// Does `work` for each name and prints the names that succeed. A failure is reported, and makes
-// the status 1, but stops the rest only if they would fail alike.
+// Does `work` for each name. A failure is reported, and makes the status 1, but stops the rest only
+// if they would fail alike.
+int TryEachName(const Words& names, const std::function<Result<>(const std::string&)>& work);
+
+// The same, and then prints the names that succeeded.
 Result<int> ForEachName(const Words& names,
                         const std::function<Result<>(const std::string&)>& work);
 

@@ -22,10 +22,11 @@ Examples:
   root.children = HostCommands();
   root.children.insert(
       root.children.end(),
-      {ImageCommand(), RunCommand(), CallCommand(), CreateCommand(), ExecCommand(), ShellCommand(),
-       CopyCommand(), ListCommand(), InspectCommand(), ForkCommand(), PackCommand(),
-       NetworkCommand(), ForwardCommand(), EventsCommand(), VerifyCommand(), LeaksCommand(),
-       StopCommand(), EvalCommand()});
+      {ImageCommand(),   RunCommand(),     CallCommand(),   CreateCommand(),  ExecCommand(),
+       ShellCommand(),   CopyCommand(),    ListCommand(),   InspectCommand(), JournalCommand(),
+       StatsCommand(),   PauseCommand(),   ResumeCommand(), ForkCommand(),    PackCommand(),
+       NetworkCommand(), ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
+       StopCommand(),    JobCommand(),     EvalCommand()});
   return root;
 }
 

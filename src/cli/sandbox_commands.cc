@@ -62,7 +62,8 @@ Result<> List(const Arguments& given) {
                     fmt::format("{:g}", NumberOf(sandbox, "cpus")),
                     FormatSize(NumberOf(sandbox, "memory_mb") * (1 << 20)),
                     TextOf(sandbox, "job")});
-    if (given.all) rows.back().push_back(TextOf(sandbox, "reason"));
+    const bool paused = TextOf(sandbox, "state") == "paused";
+    if (given.all) rows.back().push_back(TextOf(sandbox, paused ? "paused_by" : "reason"));
   }
   return Print(given.quiet ? ids : FormatTable(rows));
 }
@@ -83,7 +84,7 @@ Result<int> Stop(const Arguments& given) {
   if (given.job) {
     DSEC_LET(const auto sandboxes, Find(client, given));
     for (const Json& sandbox : sandboxes) ids.push_back(TextOf(sandbox, "id"));
-    if (ids.empty()) Tell("the job '" + *given.job + "' has no running sandbox");
+    if (ids.empty()) Tell("the job '" + *given.job + "' has no live sandbox");
   }
   return ForEachName(ids, [&](const std::string& id) -> Result<> {
     DSEC_LET(const std::string path, SandboxPath(id));

@@ -76,8 +76,11 @@ Options SandboxOptions(SandboxArguments& given) {
       {"--memory-mb", "MIB", "Memory limit", &given.memory_mb},
       {"--disk-mb", "MIB", "Limit on what is written", &given.disk_mb},
       {"--max-tasks", "COUNT", "Limit on processes and threads", &given.max_tasks},
-      {"--job", "NAME", "Group sandboxes, to list or stop them together", &given.job},
+      {"--qos", "CLASS", "CPU class: best_effort, or latency to go ahead", &given.qos},
+      {"--job", "NAME", "Group sandboxes, to list, pause or stop them together", &given.job},
+      {"--worker", "", "Give it a key to drive its job's sandboxes", &given.worker},
       {"--label", "KEY=VALUE", "A label to filter by", &given.labels},
+      {"--pause-after", "SECONDS", "Pause after this long idle; 0 for never", &given.pause_after},
       {"--stop-after", "SECONDS", "Stop after this long idle; 0 for never", &given.stop_after},
       {"--max-lifetime", "SECONDS", "Stop after this long, idle or not", &given.max_lifetime},
       {"--start", "SCRIPT", "A service to start in the background", &given.start},
@@ -85,8 +88,6 @@ Options SandboxOptions(SandboxArguments& given) {
       {"--ready", "SCRIPT", "Wait until this exits with 0", &given.ready},
       {"--ready-timeout", "SECONDS", "How long to wait for that", &given.ready_timeout},
       {"--backend", "NAME", "How to isolate; only container is supported", &given.backend},
-      {"--qos", "CLASS", "CPU class; only best_effort is supported", &given.qos},
-      {"--pause-after", "SECONDS", "Pause when idle (unsupported: refused)", &given.pause_after},
   };
   return ContextOptions(given.context) + rest;
 }
@@ -116,6 +117,7 @@ Result<object> SandboxJson(const SandboxArguments& given) {
   Put(json, "disk_mb", given.disk_mb);
   Put(json, "max_tasks", given.max_tasks);
   Put(json, "job", given.job);
+  if (given.worker) json["worker"] = true;
   Put(json, "stop_after", given.stop_after);
   Put(json, "max_lifetime", given.max_lifetime);
   Put(json, "start", given.start);

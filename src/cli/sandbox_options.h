@@ -35,6 +35,7 @@ struct SandboxArguments {
   Words network;
   std::optional<std::string> qos;
   std::optional<double> pause_after;
+  bool worker = false;
 };
 
 Options ContextOptions(ContextArguments& given);

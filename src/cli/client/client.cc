@@ -128,6 +128,8 @@ Result<Json> ReadEvents(Response& response, const std::function<Result<>(const J
     DSEC_LET(const std::string piece, response.Read());
     if (piece.empty()) return Fail(Code::kUnavailable, "the server's answer ended early");
     buffer += piece;
+    // A line may be many megabytes, and is not searched again for each piece.
+    if (piece.find('\n') == std::string::npos) continue;
     std::string_view rest = buffer;
     for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
       DSEC_LET(Json event, ParseJson(rest.substr(0, end)));

@@ -63,6 +63,10 @@ std::string JsonString(std::string_view text) {
   std::string quoted = "\"";
   while (!text.empty()) {
     const auto [bytes, code] = TakeCharacter(text);
+    if (bytes == "\n") {
+      quoted += "\\n";
+      continue;
+    }
     if (!code || Steers(*code)) {
       quoted += fmt::format("\\u{:04x}", code.value_or(0xfffd));
       continue;
