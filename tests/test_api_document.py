@@ -36,6 +36,7 @@ class CheckedApi:
 
     def __init__(self, api, document):
         self.api = api
+        self.paths = document["paths"]
         self.components = closed(document["components"])
         self.operations = {
             operation["operationId"]: (method.upper(), path, operation)
@@ -53,10 +54,17 @@ class CheckedApi:
         )
         validator.validate(value)
 
+    def query_names(self, path, operation):
+        listed = self.paths[path].get("parameters", []) + operation.get("parameters", [])
+        shared = self.components["parameters"]
+        found = [shared[one["$ref"].split("/")[-1]] if "$ref" in one else one for one in listed]
+        return {parameter["name"] for parameter in found if parameter["in"] == "query"}
+
     def __call__(self, operation_id, body=None, *, fails=None, **query):
         method, path, operation = self.operations[operation_id]
         if isinstance(body, dict):
             self.check(body, operation["requestBody"]["content"]["application/json"]["schema"])
+        assert set(query) <= self.query_names(path, operation)
         target = f"{path.format(**self.names)}?{urllib.parse.urlencode(query)}"
         reply = self.api.call(method, target, body)
         if fails:
@@ -112,13 +120,14 @@ def use_processes(call):
 
 
 def use_files(call):
-    call("makeDirectory", path="/a")
-    call("writeFile", b"text", path="/a/b c+d", mode="600")
-    call("writeArchive", call("readArchive", path="/a"), path="/copy")
+    call("makeDirectory", path="/a", op_id="mkdir")
+    call("writeFile", b"text", path="/a/b c+d", mode="600", op_id="write")
+    call("writeFile", b"else", path="/a/b c+d", mode="600", op_id="write", fails="conflict")
+    call("writeArchive", call("readArchive", path="/a"), path="/copy", op_id="upload")
     assert call("readFile", path="/copy/b c+d") == b"text"
     assert call("stat", path="/a/b c+d")["mode"] == 0o600
     assert [entry["name"] for entry in call("listDirectory", path="/a")["entries"]] == ["b c+d"]
-    call("remove", path="/a")
+    call("remove", path="/a", op_id="remove")
     call("stat", path="/a", fails="not_found")
 
 
@@ -178,6 +187,35 @@ def use_network(call, server):
     eventually(switches)
     assert "101" in operation["responses"]
     call.succeeded.add("connectToPort")
+
+
+def use_pausing(call):
+    assert call("pauseSandbox", {})["sandbox"]["paused_by"] == "caller"
+    assert call("sandboxStats")["paused"] == 1
+    assert call("resumeSandbox", {})["paused_at"] is None
+
+
+def use_jobs(call):
+    call.names["job"] = "api%2Fjob"
+    spec = {"image": "api/tour", "job": "api/job", "worker": True, "pause_after": 600}
+    worker = call("createSandbox", spec | {"qos": "latency", "memory_mb": 64})
+    assert (worker["worker"], worker["pause_after"], worker["qos"]) == (True, 600, "latency")
+    assert call("leaseJob", {"ttl": 600})["lease"]["ttl"] == 600
+    assert call("pauseJob", {})["job"]["paused"] == 1
+    assert call("jobStats")["memory_limit"] == call("nodeStats")["memory_limit"] == 64 << 20
+    assert call("resumeJob", {})["running"] == 1
+    assert call("releaseJob")["lease"] is None
+    assert call("listJobs")["jobs"] == [call("getJob")]
+    assert call("stopJob")["running"] == 0
+
+
+def read_journal(call):
+    """The tour has used every kind of operation that the document names."""
+    entries = [line["entry"] for line in call("readJournal") if line["type"] == "entry"]
+    described = call.components["schemas"]["JournalEntry"]["properties"]["op"]["description"]
+    assert {entry["op"] for entry in entries} == set(re.split(", | or ", described.split(".")[0]))
+    last, end = call("readJournal", after=entries[-2]["seq"])
+    assert (last["entry"], end) == (entries[-1], {"type": "result"})
 
 
 def use_store(call):
@@ -242,8 +280,12 @@ def test_every_operation_answers_as_described(private_server, document, busybox_
             use_copies(call)
             use_grading(call)
             use_network(call, server)
+            use_pausing(call)
         finally:
             assert call("stopSandbox")["state"] == "stopped"
+        read_journal(call)
+        call("sandboxStats", fails="sandbox_stopped")
+        use_jobs(call)
         use_store(call)
         use_calls(call)
         call("removeImage")
