@@ -37,7 +37,7 @@ class Difference:
 
     seq: int
     op: str
-    field: str  # Of the result; or "error", with codes or None as values; or "image_digest".
+    field: str  # Of the result or the create; or "error", with codes or None as values.
     expected: Any
     got: Any
 
@@ -231,11 +231,11 @@ class Replays:
         made = await self._api.call("POST", "/v1/sandboxes", fields)
         box = AsyncSandbox(self._api, made)
         run = _Run(box, plan, secrets, ignore, max_gap)
-        digests = origin["image_digest"], made["image_digest"]
+        for name, replaced in (("image_digest", image), ("layer_digests", layers)):
+            if replaced is None and name in origin and origin[name] != made.get(name):
+                run.differences.append(Difference(0, "create", name, origin[name], made.get(name)))
         try:
-            if image is None and layers is None and digests[0] != digests[1]:
-                run.differences.append(Difference(0, "create", "image_digest", *digests))
-            else:
+            if not run.differences:
                 await run.play()
         except BaseException:
             with contextlib.suppress(Error):  # The first failure is the one to report.
