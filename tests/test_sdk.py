@@ -34,7 +34,7 @@ def relayed_box(connect, server, relay, create, busybox):
 
 
 @pytest.mark.parametrize(
-    "name", ["Client", "Sandbox", "Process", "Shell", "Job", "Images", "Functions"]
+    "name", ["Client", "Sandbox", "Process", "Shell", "Job", "Worker", "Images", "Functions"]
 )
 def test_both_forms_have_the_same_methods(name):
     def surface(kind):
