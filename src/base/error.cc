@@ -32,6 +32,7 @@ constexpr std::array kCodes = std::to_array<CodeInfo>({
     {Code::kNetworkUnavailable, "network_unavailable", Fault::kPlatform, false, 500},
     {Code::kNodeExhausted, "node_exhausted", Fault::kPlatform, false, 500},
     {Code::kResultExpired, "result_expired", Fault::kPlatform, false, 500},
+    {Code::kOutcomeUnknown, "outcome_unknown", Fault::kPlatform, false, 500},
     {Code::kHostUnsupported, "host_unsupported", Fault::kPlatform, false, 501},
     {Code::kInternal, "internal", Fault::kPlatform, false, 500},
 });

@@ -38,6 +38,7 @@ enum class Code : uint8_t {
   kNetworkUnavailable,
   kNodeExhausted,
   kResultExpired,
+  kOutcomeUnknown,
   kHostUnsupported,
   kInternal,
 };

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,6 +13,7 @@
 #include <thread>
 
 #include "backend/container/cells.h"
+#include "backend/container/host_memory.h"
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "base/text.h"
@@ -90,6 +93,38 @@ Result<std::string> Pressure() {
       "stalls are not measured, so a timeout on a crowded node counts as the workload's");
 }
 
+Result<std::string> Swap(const MemorySettings& settings) {
+  if (settings.swap != "host") {
+    DSEC_TRY(FindProgram("mkswap"));
+    if (settings.swap == "file") return "the server sets up a swap file";
+    const bool has_zram = access("/sys/class/zram-control", F_OK) == 0 ||
+                          RunProgram({"modprobe", "--dry-run", "zram"});
+    if (has_zram) return "the server sets up zram";
+    return Lacking("memory.swap is \"zram\", and the kernel has no zram");
+  }
+  struct sysinfo host{};
+  DSEC_TRY(Sys(sysinfo(&host), "ask about swap"));
+  if (host.totalswap > 0) return fmt::format("{} MiB", (host.totalswap * host.mem_unit) >> 20);
+  return Lacking("there is none, so paused and idle sandboxes keep their processes' memory");
+}
+
+Result<std::string> Merging(const MemorySettings& settings) {
+  if (!settings.merge) return "off; memory.merge turns it on";
+  DSEC_TRY(container::CheckMerging());
+  return "identical pages of sandboxes are merged";
+}
+
+Result<std::string> CoreScheduling() {
+  uint64_t cookie = 0;
+  if (prctl(PR_SCHED_CORE, PR_SCHED_CORE_GET, 0, PR_SCHED_CORE_SCOPE_THREAD, &cookie) == 0) {
+    return "a latency sandbox shares no core";
+  }
+  if (Trim(ReadFile(AT_FDCWD, "/sys/devices/system/cpu/smt/active").value_or("")) != "1") {
+    return "not needed: each core has one thread";
+  }
+  return Lacking("a latency sandbox may share a core with a busy one");
+}
+
 // A workload can lower its limit on core dumps to 0, which the kernel ignores for a helper.
 Result<std::string> CoreDumps() {
   const std::string pattern = ReadFile(AT_FDCWD, "/proc/sys/kernel/core_pattern").value_or("");
@@ -136,8 +171,8 @@ std::vector<HostCheck> SharedResources(const Settings& settings) {
   };
 }
 
-Result<> LaunchIn(const std::string& scratch, NodeSettings settings) {
-  settings.pool_mb = 256;
+Result<> LaunchIn(const std::string& scratch, Settings settings) {
+  settings.node.pool_mb = 256;
   DSEC_LET(const auto cells, container::Cells::Open(scratch, settings, {}));
   DSEC_LET(container::Cell cell, cells->Prepare());
   const std::string name = cell.name;
@@ -162,7 +197,7 @@ Result<std::string> TrialSandbox(const Settings& settings) {
   DSEC_TRY(jail::EnterPrivateMounts());
   std::string scratch = ExistingParent(settings.server.data_dir) + "/dsec-doctor-XXXXXX";
   if (mkdtemp(scratch.data()) == nullptr) return SystemFailure("make", scratch);
-  const Result<> launched = LaunchIn(scratch, settings.node);
+  const Result<> launched = LaunchIn(scratch, settings);
   DSEC_TRY(container::Cells::Destroy(scratch));
   for (const char* name : {"/pool", "/memory"}) umount2((scratch + name).c_str(), MNT_DETACH);
   DSEC_TRY(RemoveTree(AT_FDCWD, scratch));
@@ -179,6 +214,12 @@ std::vector<HostCheck> CheckHost(const Settings& settings) {
 
       Judge("mkfs.btrfs", FindProgram("mkfs.btrfs"), "install btrfs-progs"),
       Judge("pressure", Pressure(), "boot with psi=1", Status::kWarning),
+      Judge("swap", Swap(settings.memory), R"(set memory.swap to "zram" or "file", or add swap)",
+            settings.memory.swap == "host" ? Status::kWarning : Status::kFailed),
+      Judge("page merging", Merging(settings.memory), "use Linux 6.7 or newer, with CONFIG_KSM",
+            Status::kWarning),
+      Judge("core scheduling", CoreScheduling(), "use a kernel with CONFIG_SCHED_CORE",
+            Status::kWarning),
       Judge("core dumps", CoreDumps(), "sysctl kernel.core_pattern=core", Status::kWarning),
   };
   std::ranges::move(SharedResources(settings), std::back_inserter(findings));

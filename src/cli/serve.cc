@@ -42,6 +42,13 @@ Task<> TellOfTermination(bool& terminated, Condition& changed) {
   co_return Ok();
 }
 
+Task<Caller> AuthenticateAnybody(Keys& keys, SandboxService& sandboxes, std::string key) {
+  Result<Caller> caller = co_await keys.Authenticate(key);
+  if (caller) co_return caller;
+  if (std::optional<Caller> worker = sandboxes.FindWorker(key)) co_return std::move(*worker);
+  co_return caller;
+}
+
 // Returns only if the server cannot start.
 Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
   const std::string& dir = settings.server.data_dir;
@@ -58,7 +65,7 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
               egress::OpenEgress(settings, server.Address(), host_mounts.Get()));
   DSEC_CO_LET(const auto mounts, OpenNodeMounts(loop, shared, settings, std::move(host_mounts)));
   DSEC_CO_LET(const auto images, OpenImageLibrary(loop, shared, *mounts, dir, settings.image));
-  const auto backend = container::MakeBackend(loop, *mounts, dir, settings.node);
+  const auto backend = container::MakeBackend(loop, *mounts, settings);
   DSEC_CO_LET(const auto node,
               co_await OpenNode(loop, *backend, *way_out, *images, *records, settings));
   DSEC_CO_TRY(mounts->Start());
@@ -73,7 +80,10 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
   const Authenticator authenticate = [&keys](std::string key) {
     return keys.Authenticate(std::move(key));
   };
-  const auto native = MakeNativeApi(services, authenticate, settings.server);
+  const Authenticator authenticate_workers_too = [&](std::string key) {
+    return AuthenticateAnybody(keys, *node, std::move(key));
+  };
+  const auto native = MakeNativeApi(services, authenticate_workers_too, settings.server);
   const auto api = MakeFusionApi(*calls, authenticate, settings.server, *native);
 
   // The signals are caught before anybody learns that the server is up.

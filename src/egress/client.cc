@@ -145,10 +145,13 @@ class RelayClient : public Egress {
 Result<std::unique_ptr<Egress>> OpenEgress(const Settings& settings, const std::string& listening,
                                            int host_mounts) {
   DSEC_LET(const Target control, ParseTarget(listening));
-  DSEC_LET(Charter charter, Charter::From(settings.network, settings.services, control.port));
+  Settings whole = settings;
+  whole.services[std::string(kApiRule.substr(kApiRule.find(':') + 1))] = {
+      {std::string(kApiHost) + ":80"}, listening};
+  DSEC_LET(Charter charter, Charter::From(whole.network, whole.services, control.port));
   DSEC_LET(Fd mounts, SysFd(fcntl(host_mounts, F_DUPFD_CLOEXEC, 0), "keep the host's mounts"));
   return std::make_unique<RelayClient>(settings.server.data_dir, std::move(charter),
-                                       HelloFor(settings, control.port), std::move(mounts));
+                                       HelloFor(whole, control.port), std::move(mounts));
 }
 
 }  // namespace dsec::egress

@@ -135,6 +135,10 @@ Task<Dialer::Line> Dialer::Dial(Target target, Policy::Permit permit,
   if (permit.instead) target = *permit.instead;
   const bool proxied = charter->proxy && !permit.instead;
   Result<std::vector<Endpoint>> found = co_await Resolve(target, attempt);
+  // A server that restarts is no fault: the worker's client rides that out, like any other.
+  if (found && permit.to_api) {
+    co_return co_await ConnectToAny(*found, charter->connect_timeout, attempt);
+  }
   // Only what the sandbox could not choose is blamed on the platform, or it could fault at will.
   // A node behind a proxy may know no public name.
   if (!found && !proxied) {

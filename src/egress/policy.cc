@@ -1,10 +1,12 @@
 #include "egress/policy.h"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <boost/url/parse.hpp>
+
+#include "base/base64.h"
+#include "model/egress.h"
 
 namespace dsec::egress {
 namespace {
@@ -37,11 +39,19 @@ bool IsLoopback(const Address& address) {
   return AnyHolds(kRanges, address);
 }
 
+bool IsApi(std::string_view service) { return service == kApiRule.substr(kServicePrefix.size()); }
+
 Result<> CheckRule(const std::string& text, const Charter& charter) {
+  if (text == kApiRule) {
+    return Fail(Code::kPermissionDenied,
+                fmt::format("\"{}\" leads to the server's API, and only a worker has it", text));
+  }
   if (text.starts_with(kServicePrefix)) {
     if (charter.services.contains(text.substr(kServicePrefix.size()))) return {};
     std::string known;
-    for (const auto& [name, service] : charter.services) known += " service:" + name;
+    for (const auto& [name, service] : charter.services) {
+      if (!IsApi(name)) known += " service:" + name;
+    }
     return Fail(Code::kInvalidArgument,
                 fmt::format("\"{:.100}\" is not in the server's settings, which have{}", text,
                             known.empty() ? " no service" : known));
@@ -78,12 +88,8 @@ Result<Proxy> Proxy::Parse(std::string_view url) {
   const Result<Target> target = ParseTarget(parsed->has_port() ? place : place + ":80");
   if (!target) return bad;
   Proxy proxy{*target};
-  if (!parsed->has_userinfo()) return proxy;
-  const std::string plain = parsed->user() + ":" + parsed->password();
-  proxy.credentials.resize((2 * plain.size()) + 4);
-  proxy.credentials.resize(EVP_EncodeBlock(reinterpret_cast<uint8_t*>(proxy.credentials.data()),
-                                           reinterpret_cast<const uint8_t*>(plain.data()),
-                                           static_cast<int>(plain.size())));
+  if (parsed->has_userinfo())
+    proxy.credentials = ToBase64(parsed->user() + ":" + parsed->password());
   return proxy;
 }
 
@@ -147,7 +153,8 @@ Policy::Policy(const std::vector<std::string>& rules, std::shared_ptr<const Char
     : charter_(std::move(charter)) {
   for (const auto& [name, service] : charter_->services) {
     if (std::ranges::count(rules, std::string(kServicePrefix) + name) == 0) continue;
-    for (const Rule& rule : service.hosts) rules_.emplace_back(rule, Permit{true, service.address});
+    const Permit permit{.by_service = true, .instead = service.address, .to_api = IsApi(name)};
+    for (const Rule& rule : service.hosts) rules_.emplace_back(rule, permit);
   }
   for (const std::string& text : rules) {
     if (text.starts_with(kServicePrefix)) continue;
@@ -166,7 +173,7 @@ std::optional<Policy::Permit> Policy::PermitFor(const Target& target) const {
     const bool one_host =
         rule.range ? rule.range->bits == Range::kAllBits : rule.host == target.name && !rule.any;
     return Permit{permit.by_service, permit.instead, one_host || permit.instead,
-                  rule.low == rule.high || permit.instead};
+                  rule.low == rule.high || permit.instead, permit.to_api};
   }
   return std::nullopt;
 }

@@ -58,6 +58,7 @@ class Policy {
     // The rule left the sandbox no choice of them.
     bool one_host = false;
     bool one_port = false;
+    bool to_api = false;  // A worker's way to the server, which no other rule can open.
   };
 
   // Refuses, by name, a rule that is malformed or could allow nothing.

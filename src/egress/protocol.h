@@ -10,7 +10,7 @@
 namespace dsec::egress {
 
 inline constexpr Resident kRelay{"relay-process", "dsec-relay", "the network relay"};
-inline constexpr int64_t kVersion = 1;
+inline constexpr int64_t kVersion = 2;
 
 // After the arrow is the answer, unless it is Reply::kError.
 enum class Kind : uint8_t {

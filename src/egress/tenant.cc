@@ -69,7 +69,7 @@ Result<> Tenant::CheckStillAllowed(const Connection& connection) {
   const std::optional<Policy::Permit> permit = policy_.PermitFor(connection.target);
   if (!permit || connection.attempt.cancelled) return NoRule();
   if (connection.permit && PlaceOf(*permit) != PlaceOf(*connection.permit)) return NoRule();
-  if (!connection.far || !connection.far->reached) return {};
+  if (!connection.far || !connection.far->reached || permit->to_api) return {};
   return dialer_.Admit(*connection.far->reached, permit->by_service, *policy_.GetCharter());
 }
 

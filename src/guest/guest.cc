@@ -116,6 +116,10 @@ Result<> Guest::Handle(Client& client, const Message& request) {
     client.connection->Send(Status());
   } else if (request.Is(Kind::kFreeze)) {
     return freezer_.Hold(client.connection);
+  } else if (request.Is(Kind::kPause)) {
+    return freezer_.Pause(client.connection);
+  } else if (request.Is(Kind::kResume)) {
+    client.connection->Send(wire::Encode(freezer_.Resume()));
   } else if (request.Is(Kind::kInput)) {
     DSEC_LET(client.delivery, commands_.OpenInput(request));
   } else if (wire::IsFileOperation(request)) {

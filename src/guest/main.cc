@@ -65,10 +65,11 @@ Result<> Main(std::span<char*> roles) {
       .oom = {std::move(given[wire::role::kOomKills]), std::move(given[wire::role::kLimitHits]),
               std::move(given[wire::role::kOuterHits])},
       .throttle = std::move(given[wire::role::kThrottle])};
-  meter.pressure.Reset(
-      openat(given[wire::role::kCommands].Get(), "cpu.pressure", O_RDONLY | O_CLOEXEC));
-  meter.io_pressure.Reset(
-      openat(given[wire::role::kCommands].Get(), "io.pressure", O_RDONLY | O_CLOEXEC));
+  for (const auto& [file, name] :
+       {std::pair{&meter.pressure, "cpu.pressure"}, std::pair{&meter.io_pressure, "io.pressure"},
+        std::pair{&meter.memory_pressure, "memory.pressure"}}) {
+    file->Reset(openat(given[wire::role::kCommands].Get(), name, O_RDONLY | O_CLOEXEC));
+  }
   DSEC_LET(Fd terminals, OpenDir(AT_FDCWD, "/dev/pts"));
   DSEC_LET(Fd child_signals, WatchChildren());
   DSEC_TRY(Sys(dup2(null.Get(), STDERR_FILENO), "close the start-up report"));

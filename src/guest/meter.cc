@@ -50,6 +50,7 @@ Meter::Reading Meter::Read() {
       .waited = Waited(Contents(pressure)),
       .excused = Throttled(Contents(throttle)) + SecondsOn(CLOCK_PROCESS_CPUTIME_ID),
       .io_waited = Waited(Split(Contents(io_pressure), '\n').front()),  // The line "some".
+      .memory_waited = Waited(Contents(memory_pressure)),
   };
 }
 
@@ -60,6 +61,7 @@ void Meter::Explain(const Reading& start, bool killed_by_guest, Message& result)
   result.AddSeconds(Tag::kDuration, duration);
   result.AddSeconds(Tag::kStalled, std::clamp(stalled, 0.0, duration));
   if (io_pressure) result.AddSeconds(Tag::kIoWait, end.io_waited - start.io_waited);
+  result.AddSeconds(Tag::kMemoryWait, end.memory_waited - start.memory_waited);
   result.AddSeconds(Tag::kSpan, start.steady_time).AddSeconds(Tag::kSpan, end.steady_time);
   // The victim may have been a service that every later command depends on.
   result.AddFlag(Tag::kKilledByHost, end.kills.by_host > 0);

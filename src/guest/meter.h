@@ -18,6 +18,7 @@ struct Meter {
     double waited = 0;   // Something could run, and nothing did.
     double excused = 0;  // The sandbox's own doing: its CPU limit, and the guest's work for it.
     double io_waited = 0;
+    double memory_waited = 0;
   };
 
   // The clock of timeouts and durations. It stands still while the commands are frozen.
@@ -35,7 +36,8 @@ struct Meter {
   // Cgroup files, of v1 or v2.
   Fd throttle;
   Fd pressure;     // Absent if the kernel keeps no pressure figures.
-  Fd io_pressure;  // Likewise.
+  Fd io_pressure;  // Likewise, both.
+  Fd memory_pressure;
 
   // The kernel counts kills for the whole sandbox, so each may explain only one command's death.
   int64_t explained_kills = 0;

@@ -12,26 +12,28 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "jail/cgroup_files.h"
 
 namespace dsec::jail {
 namespace {
 
 constexpr const char* kSpawner = "spawner";
 constexpr const char* kServerLeaf = "dsec-server";
+constexpr const char* kLatency = "latency";
+constexpr const char* kBestEffort = "best_effort";
+constexpr const char* kServerSuffix = "-server";  // Of a v1 cpu group beside the root.
 
-Result<> Set(const std::string& group, std::string_view file, std::string_view value) {
-  const std::string path = fmt::format("{}/{}", group, file);
-  DSEC_LET(const Fd fd, OpenAt(AT_FDCWD, path, O_WRONLY));
-  const auto written = WriteAll(fd.Get(), value);
-  if (!written) return Fail(path, written.error());
-  return {};
+CgroupPaths CellIn(const CgroupPaths& root, const std::string& cell) {
+  return root.Child(cell.ends_with(kLatencySuffix) ? kLatency : kBestEffort).Child(cell);
 }
 
-Result<> Set(const std::string& group, std::string_view file, int64_t value) {
-  return Set(group, file, std::to_string(value));
+bool HasProcesses(const std::string& group) {
+  const auto events = Get(group, "cgroup.events");
+  // Running out of descriptors must not pass for a dead sandbox.
+  if (!events)
+    return events.error().system_error != ENOENT && events.error().system_error != ENODEV;
+  return NumberAfter(*events, "populated") == 1;
 }
-
-bool Missing(const Result<>& result) { return !result && result.error().system_error == ENOENT; }
 
 Result<> HandDown(const std::string& group) {
   return Set(group, "cgroup.subtree_control", "+cpu +memory +pids");
@@ -47,7 +49,7 @@ std::vector<std::string> Children(const std::string& group) {
   return names;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the tree is three deep, and only we make it.
+// NOLINTNEXTLINE(misc-no-recursion): the tree is a few levels deep, and only we make it.
 Result<> RemoveGroup(const std::string& group) {
   if (rmdir(group.c_str()) == 0 || errno == ENOENT) return {};
   for (const std::string& name : Children(group)) {
@@ -55,6 +57,42 @@ Result<> RemoveGroup(const std::string& group) {
   }
   if (rmdir(group.c_str()) == 0 || errno == ENOENT) return {};
   return SystemFailure("remove the cgroup", group);
+}
+
+// Kills everything in a tree and removes it.
+Result<> Demolish(const CgroupPaths& root) {
+  constexpr double kPatience = 120;
+  const double deadline = SteadyTime() + kPatience;
+  std::chrono::microseconds pause(250);
+  while (true) {
+    Result<> removed;
+    if (HasProcesses(root.unified)) {
+      removed = Set(root.unified, "cgroup.kill", 1);
+      if (removed) removed = Fail(Code::kInternal, root.unified + " still has processes");
+    } else {
+      // The v2 group goes last, since it is what a later clean-up looks for.
+      const auto paths = root.All();
+      for (auto path = paths.rbegin(); removed && path != paths.rend(); ++path) {
+        removed = RemoveGroup(*path);
+      }
+    }
+    if (removed || SteadyTime() > deadline) return removed;
+    std::this_thread::sleep_for(pause);
+    pause = std::min<std::chrono::microseconds>(pause * 2, std::chrono::milliseconds(50));
+  }
+}
+
+// Removes a v1 group, and leaves its processes to its parent.
+Result<> Dissolve(const std::string& group) {
+  constexpr int kTries = 100;  // One may start a thread or a child meanwhile.
+  for (int tries = 0; tries < kTries && !RemoveGroup(group); ++tries) {
+    const std::string members = Get(group, "cgroup.procs").value_or("");
+    for (const std::string_view pid : Split(members, '\n')) {
+      if (!pid.empty()) std::ignore = Set(ParentOf(group), "cgroup.procs", pid);  // It may be gone.
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(tries));
+  }
+  return RemoveGroup(group);
 }
 
 // v1's failcnt would not do: it also counts each time that cached files are dropped to make room.
@@ -87,7 +125,8 @@ Result<> RequireNoSwap() {
 
 Result<Cgroups> Cgroups::Open(const CgroupPaths& root, pid_t spawner, int64_t max_tasks) {
   Cgroups cgroups(root, max_tasks);
-  for (const CgroupPaths& paths : {root, root.Child(kSpawner)}) {
+  for (const CgroupPaths& paths :
+       {root, root.Child(kSpawner), root.Child(kLatency), root.Child(kBestEffort)}) {
     for (const std::string& path : paths.All()) DSEC_TRY(MakeDir(AT_FDCWD, path, 0755));
   }
   DSEC_TRY(cgroups.PlaceSpawner(spawner));
@@ -112,7 +151,11 @@ Result<> Cgroups::TakeControllers() const {
     DSEC_TRY(Set(leaf, "cgroup.procs", 0));
     handed = HandDown(parent);
   }
-  if (handed) return HandDown(root_.unified);
+  if (handed) {
+    DSEC_TRY(HandDown(root_.unified));
+    DSEC_TRY(HandDown(root_.Child(kLatency).unified));
+    return HandDown(root_.Child(kBestEffort).unified);
+  }
   return Fail(Code::kHostUnsupported,
               handed.error().system_error == EBUSY
                   ? parent + " holds other processes; start the server in a cgroup of its own"
@@ -125,44 +168,56 @@ Result<> Cgroups::PlaceSpawner(pid_t pid) const {
   return {};
 }
 
-Result<> Cgroups::Destroy(const CgroupPaths& root) {
-  constexpr double kPatience = 120;
-  const double deadline = SteadyTime() + kPatience;
-  std::chrono::microseconds pause(250);
-  while (true) {
-    Result<> removed;
-    if (Populated(root, ".")) {
-      removed = Set(root.unified, "cgroup.kill", 1);
-      if (removed) removed = Fail(Code::kInternal, root.unified + " still has processes");
-    } else {
-      // The v2 group goes last, since it is what a later clean-up looks for.
-      const auto paths = root.All();
-      for (auto path = paths.rbegin(); removed && path != paths.rend(); ++path) {
-        removed = RemoveGroup(*path);
-      }
-    }
-    if (removed || SteadyTime() > deadline) return removed;
-    std::this_thread::sleep_for(pause);
-    pause = std::min<std::chrono::microseconds>(pause * 2, std::chrono::milliseconds(50));
+Result<> Cgroups::PutServerAhead() const {
+  constexpr int64_t kTimes = 4;
+  if (UnderSystemd()) return {};
+  if (!root_.Hybrid()) {
+    // There is none if the server is in the top cgroup, where each process weighs as much as ours.
+    const Result<> set =
+        Set(ParentOf(root_.unified) + "/" + kServerLeaf, "cpu.weight", kTimes * 100);
+    return Missing(set) ? Ok() : set;
   }
+  const std::string group = root_.cpu + kServerSuffix;
+  DSEC_TRY(MakeDir(AT_FDCWD, group, 0755));
+  DSEC_TRY(Set(group, "cpu.shares", kTimes * 1024));
+  return Set(group, "cgroup.procs", 0);
+}
+
+// An idle group is interrupted as soon as another wakes. Its weight is fixed, and sets the other's.
+Result<> Cgroups::ShareCpus(double best_effort_share) const {
+  constexpr double kIdleShares = 3;
+  const double shares = kIdleShares * (1 - best_effort_share) / best_effort_share;
+  const std::string& top = root_.Hybrid() ? root_.cpu : root_.unified;
+  DSEC_TRY(Set(top + "/" + kBestEffort, "cpu.idle", 1));
+  if (root_.Hybrid()) return Set(top + "/" + kLatency, "cpu.shares", std::llround(shares));
+  return Set(top + "/" + kLatency, "cpu.weight",
+             std::max<int64_t>(std::llround(shares / 10.24), 1));
+}
+
+Result<> Cgroups::LimitMemory(int64_t bytes) const {
+  if (root_.Hybrid()) return Set(root_.memory, "memory.limit_in_bytes", bytes != 0 ? bytes : -1);
+  return Set(root_.unified, "memory.max", bytes != 0 ? std::to_string(bytes) : "max");
+}
+
+CgroupPaths Cgroups::PathsOf(const std::string& cell) const { return CellIn(root_, cell); }
+
+Result<> Cgroups::Destroy(const CgroupPaths& root) {
+  if (root.Hybrid()) DSEC_TRY(Dissolve(root.cpu + kServerSuffix));
+  return Demolish(root);
 }
 
 bool Cgroups::Populated(const CgroupPaths& root, const std::string& cell) {
-  const auto events = ReadFile(AT_FDCWD, root.unified + "/" + cell + "/cgroup.events");
-  // Running out of descriptors must not pass for a dead sandbox.
-  if (!events)
-    return events.error().system_error != ENOENT && events.error().system_error != ENODEV;
-  return NumberAfter(*events, "populated") == 1;
+  return HasProcesses(CellIn(root, cell).unified);
 }
 
 Result<Fd> Cgroups::Make(const std::string& cell) const {
-  const CgroupPaths paths = root_.Child(cell);
+  const CgroupPaths paths = PathsOf(cell);
   for (const std::string& path : paths.All()) DSEC_TRY(MakeDir(AT_FDCWD, path, 0755));
   return OpenDir(AT_FDCWD, paths.unified);
 }
 
 Result<Fd> Cgroups::Divide(const std::string& cell, uid_t root) const {
-  const std::string group = root_.Child(cell).unified;
+  const std::string group = PathsOf(cell).unified;
   DSEC_LET(const Fd dir, OpenDir(AT_FDCWD, group));
   if (!root_.Hybrid()) DSEC_TRY(HandDown(group));
   for (const char* name : {"guest", "work"}) DSEC_TRY(MakeDir(dir.Get(), name, 0755));
@@ -174,7 +229,7 @@ Result<Fd> Cgroups::Divide(const std::string& cell, uid_t root) const {
 }
 
 Result<Cgroups::Handles> Cgroups::OpenHandles(const std::string& cell) const {
-  const CgroupPaths paths = root_.Child(cell);
+  const CgroupPaths paths = PathsOf(cell);
   const std::string work = paths.unified + "/work";
   const auto read = [](const std::string& path) { return OpenAt(AT_FDCWD, path, O_RDONLY); };
   Handles handles;
@@ -199,7 +254,7 @@ Result<Cgroups::Handles> Cgroups::OpenHandles(const std::string& cell) const {
 }
 
 Result<> Cgroups::Limit(const std::string& cell, const Resources& resources) const {
-  const CgroupPaths paths = root_.Child(cell);
+  const CgroupPaths paths = PathsOf(cell);
   Result<> swap;
   if (paths.Hybrid()) {
     DSEC_TRY(Set(paths.cpu, "cpu.cfs_quota_us", CpuQuota(resources.cpus)));
@@ -217,7 +272,7 @@ Result<> Cgroups::Limit(const std::string& cell, const Resources& resources) con
 }
 
 Result<Fd> Cgroups::OpenGuestProcess(const std::string& cell) const {
-  const std::string list = root_.Child(cell).unified + "/guest/cgroup.procs";
+  const std::string list = PathsOf(cell).unified + "/guest/cgroup.procs";
   DSEC_LET(const std::string before, ReadFile(AT_FDCWD, list));
   const std::string pid(Split(before, '\n').front());
   DSEC_LET(Fd process, OpenDir(AT_FDCWD, "/proc/" + pid));
@@ -231,7 +286,7 @@ Cgroups::LimitHits Cgroups::HitsOf(const std::string& cell) const {
   const auto count = [](const std::string& path, std::string_view key) {
     return NumberAfter(ReadFile(AT_FDCWD, path).value_or(""), key).value_or(0);
   };
-  const CgroupPaths paths = root_.Child(cell);
+  const CgroupPaths paths = PathsOf(cell);
   const std::string work = paths.unified + "/work";
   return {count(paths.Hybrid() ? paths.memory + "/memory.oom_control" : work + "/memory.events",
                 "oom_kill"),
@@ -239,15 +294,15 @@ Cgroups::LimitHits Cgroups::HitsOf(const std::string& cell) const {
 }
 
 Result<> Cgroups::Kill(const std::string& cell) const {
-  const Result<> killed = Set(root_.Child(cell).unified, "cgroup.kill", 1);
+  const Result<> killed = Set(PathsOf(cell).unified, "cgroup.kill", 1);
   return Missing(killed) ? Ok() : killed;
 }
 
-Result<> Cgroups::Remove(const std::string& cell) const { return Destroy(root_.Child(cell)); }
+Result<> Cgroups::Remove(const std::string& cell) const { return Demolish(PathsOf(cell)); }
 
 std::vector<std::string> Cgroups::Cells() const {
-  std::vector<std::string> names = Children(root_.unified);
-  std::erase(names, kSpawner);
+  std::vector<std::string> names = Children(root_.Child(kBestEffort).unified);
+  std::ranges::move(Children(root_.Child(kLatency).unified), std::back_inserter(names));
   return names;
 }
 

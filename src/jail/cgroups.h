@@ -13,13 +13,16 @@ namespace dsec::jail {
 inline constexpr int64_t kCpuPeriod = 100'000;  // Microseconds.
 inline int64_t CpuQuota(double cpus) { return std::llround(cpus * kCpuPeriod); }
 
+inline constexpr std::string_view kLatencySuffix = "-latency";
+
 // A node's cgroups. In the v2 tree:
 //
 //     spawner/
-//     CELL/guest/     PID 1, outside the limits, so that it always answers
-//     CELL/work/      the limits
-//     CELL/work/N/    one command
+//     CLASS/CELL/guest/     PID 1, outside the limits, so that it always answers
+//     CLASS/CELL/work/      the limits
+//     CLASS/CELL/work/N/    one command
 //
+// CLASS is latency for a cell whose name ends in kLatencySuffix, and else best_effort.
 // On a hybrid host the limits are on CELL/ in each v1 tree instead, and guests share spawner/.
 // Blocks; safe from any thread.
 class Cgroups {
@@ -42,6 +45,15 @@ class Cgroups {
   static bool Populated(const CgroupPaths& root, const std::string& cell);
 
   Result<> PlaceSpawner(pid_t pid) const;
+  // Gives this process four times the weight of all sandboxes, unless systemd has that to decide.
+  Result<> PutServerAhead() const;
+  // What best_effort keeps of a CPU that latency wants all of.
+  Result<> ShareCpus(double best_effort_share) const;
+  // Of everything in the tree; 0 for none.
+  Result<> LimitMemory(int64_t bytes) const;
+
+  const CgroupPaths& Root() const { return root_; }
+  CgroupPaths PathsOf(const std::string& cell) const;
 
   // CELL/ alone. It may hold a process, to root a cgroup namespace there, until it is divided.
   Result<Fd> Make(const std::string& cell) const;

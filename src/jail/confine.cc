@@ -3,6 +3,7 @@
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -33,6 +34,20 @@ Result<> Exec(const Parcel& prepare, int socket, int notices) {
   std::array<char*, 1> no_environment{};
   return Sys(execveat(program, "", PointersTo(argv).data(), no_environment.data(), AT_EMPTY_PATH),
              "run the sandbox's first program");
+}
+
+// Every descendant inherits both. A kernel that lacks one answers EINVAL, or ENODEV without SMT.
+Result<> ChooseSharing(const Message& prepare) {
+  const auto if_possible = [](int status, std::string_view action) {
+    return errno == EINVAL || errno == ENODEV ? Ok() : Sys(status, action);
+  };
+  if (prepare.Has(Field::kOwnCore)) {
+    DSEC_TRY(if_possible(
+        prctl(PR_SCHED_CORE, PR_SCHED_CORE_CREATE, 0, PR_SCHED_CORE_SCOPE_THREAD_GROUP, 0),
+        "take a core-scheduling cookie"));
+  }
+  if (!prepare.Has(Field::kMerge)) return {};
+  return if_possible(prctl(kSetMemoryMerge, 1, 0, 0, 0), "allow merging");
 }
 
 }  // namespace
@@ -88,6 +103,7 @@ Result<> Confine(int socket) {
                           static_cast<uid_t>(prepare.message.Int(Field::kOwner))};
   DSEC_TRY(Sys(setsid(), "start a session"));
   DSEC_TRY(ResetLimits());
+  DSEC_TRY(ChooseSharing(prepare.message));
   DSEC_TRY(Join(prepare, {kNet, kIpc, kUts, kCgroup}));
   DSEC_TRY(
       PrepareMounts(identity, prepare.fds.at(kDisk).Get(), prepare.message.Texts(Field::kHidden)));

@@ -10,6 +10,8 @@
 #include "base/files.h"
 #include "base/loop_device.h"
 #include "base/subprocess.h"
+#include "base/text.h"
+#include "jail/cgroup_files.h"
 #include "jail/tree_copy.h"
 
 namespace dsec::jail {
@@ -102,17 +104,30 @@ bool DiskPool::AtLimit(const std::string& name) const {
   return fallocate(file->Get(), 0, 0, kProbe) != 0 && errno == EDQUOT;
 }
 
-Result<> DiskPool::Remove(const std::string& name) const {
+Result<uint64_t> DiskPool::IdOf(const std::string& name) const {
   btrfs_ioctl_ino_lookup_args lookup{.objectid = BTRFS_FIRST_FREE_OBJECTID};
-  {
-    const auto disk = OpenDir(root_.Get(), name);
-    if (!disk) return disk.error().system_error == ENOENT ? Ok() : Fail(disk.error());
-    DSEC_TRY(Sys(ioctl(disk->Get(), BTRFS_IOC_INO_LOOKUP, &lookup), "identify the disk", name));
-  }
+  DSEC_LET(const Fd disk, OpenDir(root_.Get(), name));
+  DSEC_TRY(Sys(ioctl(disk.Get(), BTRFS_IOC_INO_LOOKUP, &lookup), "identify the disk", name));
+  return lookup.treeid;
+}
+
+Result<int64_t> DiskPool::Used(const std::string& name) const {
+  DSEC_LET(const uint64_t id, IdOf(name));
+  btrfs_ioctl_fs_info_args info{};
+  DSEC_TRY(Sys(ioctl(root_.Get(), BTRFS_IOC_FS_INFO, &info), "identify the disk pool"));
+  std::string uuid = Hex({reinterpret_cast<const char*>(info.fsid), sizeof info.fsid});
+  for (const size_t at : {20, 16, 12, 8}) uuid.insert(at, "-");
+  const std::string quota = "/sys/fs/btrfs/" + uuid + "/qgroups/0_" + std::to_string(id);
+  return NumberIn(quota, "referenced") + NumberIn(quota, "rsv_data");
+}
+
+Result<> DiskPool::Remove(const std::string& name) const {
+  const Result<uint64_t> id = IdOf(name);
+  if (!id) return id.error().system_error == ENOENT ? Ok() : Fail(id.error());
   btrfs_ioctl_vol_args arguments = Named(name);
   DSEC_TRY(Sys(ioctl(root_.Get(), BTRFS_IOC_SNAP_DESTROY, &arguments), "remove the disk", name));
   // Older kernels leave the quota behind. Newer ones refuse this, and remove it themselves later.
-  btrfs_ioctl_qgroup_create_args quota{.create = 0, .qgroupid = lookup.treeid};
+  btrfs_ioctl_qgroup_create_args quota{.create = 0, .qgroupid = *id};
   ioctl(root_.Get(), BTRFS_IOC_QGROUP_CREATE, &quota);
   return {};
 }

@@ -24,6 +24,8 @@ class DiskPool {
   Result<std::string> Copy(const std::string& origin, const std::string& name) const;
   Result<> Limit(const std::string& name, int64_t bytes) const;
   bool AtLimit(const std::string& name) const;
+  // What is written counts at once, and what is deleted until the next commit.
+  Result<int64_t> Used(const std::string& name) const;
   std::string PathOfDisk(const std::string& name) const { return path_ + "/" + name; }
   // Succeeds if it is not there.
   Result<> Remove(const std::string& name) const;
@@ -38,6 +40,7 @@ class DiskPool {
 
  private:
   DiskPool() = default;
+  Result<uint64_t> IdOf(const std::string& name) const;
 
   std::string path_;
   Fd file_;

@@ -45,7 +45,9 @@ Result<Jail> Jail::Prepare(Spawner& spawner, Parts parts) {
   Message message(Step::kPrepare);
   message.AddInt(Field::kRoot, parts.identity.root)
       .AddInt(Field::kOwner, parts.identity.owner)
-      .Add(Field::kFilter, parts.filter);
+      .Add(Field::kFilter, parts.filter)
+      .AddFlag(Field::kOwnCore, parts.own_core)
+      .AddFlag(Field::kMerge, parts.merge);
   for (const std::string& name : parts.hidden) message.Add(Field::kHidden, name);
   std::vector<int> fds;
   for (const Fd& space : parts.namespaces) fds.push_back(space.Get());

@@ -32,6 +32,9 @@ class Jail {
     // The program finds these from descriptor 3 on, and their names as its arguments.
     std::vector<std::pair<std::string_view, Fd>> descriptors;
     std::string_view notices;  // The name of one more, on which it answers forbidden calls.
+    // Both as far as the kernel can.
+    bool own_core = false;  // Nothing else runs on the other threads of a core that it uses.
+    bool merge = false;     // Its identical pages may be merged with anybody's.
   };
 
   static Result<Jail> Prepare(Spawner& spawner, Parts parts);

@@ -15,6 +15,10 @@ namespace dsec::jail {
 
 inline constexpr int kMaxLayers = 200;  // They travel as descriptors, 253 at most in a message.
 
+// For prctl. They are newer than the oldest headers that dsec builds with.
+inline constexpr int kSetMemoryMerge = 67;
+inline constexpr int kGetMemoryMerge = 68;
+
 // A sandbox's ids on the host.
 struct Identity {
   static constexpr uid_t kOwnIds = 65536;
@@ -40,8 +44,8 @@ enum class Extra : uint8_t { kNone, kJoining, kPlacing };
 
 enum class Step : uint8_t {
   kMakeNamespaces,  // kOwner
-  // kOwner, kRoot, kFilter, kHidden..., kRole...; the descriptors of Slot, then one for each
-  // kRole but the last
+  // kOwner, kRoot, kFilter, kHidden..., kRole..., kOwnCore, kMerge; the descriptors of Slot, then
+  // one for each kRole but the last
   kPrepare,
   kLaunch,  // kPath and kContent in pairs, kMemory; a descriptor for each layer, lowest first
 };
@@ -55,7 +59,9 @@ enum class Field : uint8_t {
   kRole,
   kPath,
   kContent,
-  kMemory
+  kMemory,
+  kOwnCore,
+  kMerge,
 };
 
 enum Slot : uint8_t { kUser, kNet, kIpc, kUts, kCgroup, kDisk, kProgram, kSlots };

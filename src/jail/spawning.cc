@@ -54,6 +54,8 @@ Result<> ServeSpawns(FirstProcess first) {
   signal(SIGCHLD, SIG_IGN);
   umask(0);
   DSEC_LET(const Fd proc, OpenDir(AT_FDCWD, "/proc"));
+  // A host that runs out of memory kills in a sandbox before it kills the server.
+  DSEC_TRY(WriteFile(proc.Get(), "self/oom_score_adj", "1000"));
   DSEC_TRY(EnterWorkshop());
   DSEC_TRY(KeepCapabilitiesAcrossIds());
   DSEC_TRY(ReportDone(STDIN_FILENO));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -10,6 +11,7 @@
 #include "model/byte_source.h"
 #include "model/event.h"
 #include "model/sandbox.h"
+#include "model/usage.h"
 
 namespace dsec {
 
@@ -33,11 +35,16 @@ class Backend {
   struct Plan {
     std::vector<std::string> layers;  // Digests, lowest first.
     Limits limits;
-    StringMap files;  // Laid over the image, by absolute path.
+    bool latency = false;  // It goes ahead of the others for the CPU.
+    StringMap files;       // Laid over the image, by absolute path.
     // The changes to start with: a snapshot by this backend, of a sandbox with the same layers.
     std::shared_ptr<const Snapshot> origin;
     // Or else some of a live sandbox's changes. The caller keeps its processes frozen meanwhile.
     std::shared_ptr<Carry> carry;
+  };
+  struct ReclaimOrder {
+    int64_t bytes = 0;
+    std::atomic<bool> cancelled = false;
   };
   // Each handle's layers.
   using Survivors = std::map<std::string, std::vector<std::string>>;
@@ -68,6 +75,16 @@ class Backend {
   virtual SecurityEvents Denials(const std::string& handle) = 0;
   // Whether the sandbox's disk takes no more. Blocks; safe from any thread.
   virtual bool DiskIsFull(const std::string& handle) = 0;
+
+  // These block, and are safe from any thread.
+  virtual Result<CpuUsage> MeasureCpu(const std::string& handle) = 0;
+  virtual Result<MemoryUsage> MeasureMemory(const std::string& handle) = 0;
+  virtual Result<Usage> Measure(const std::string& handle) = 0;
+  virtual Result<NodeMemory> MeasureNodeMemory() = 0;
+  virtual Result<NodeUsage> MeasureNode() = 0;
+  // Takes the coldest pages, as far as there is swap for them. It neither stops nor kills anything.
+  // One at a time for each sandbox.
+  virtual Result<> Reclaim(const std::string& handle, const ReclaimOrder& order) = 0;
 
   // The most that one sandbox can be given.
   virtual Limits Capacity() const = 0;

@@ -8,6 +8,9 @@ namespace dsec {
 struct Caller {
   std::string project;
   std::string request_id;  // For logs.
+  // Both are set if the key is a worker's. It then sees only that job's other sandboxes.
+  std::string worker;
+  std::string job;
 };
 
 }  // namespace dsec

@@ -12,6 +12,10 @@ namespace dsec {
 // A sandbox's own address once it has network rules, at which its names are answered.
 inline constexpr std::string_view kSandboxAddress = "198.18.0.1";
 
+// The built-in service by which a worker reaches the API. No caller may ask for it.
+inline constexpr std::string_view kApiRule = "service:dsec";
+inline constexpr std::string_view kApiHost = "dsec.internal";
+
 // A node's one way out of network namespaces. Each is known by an id. Safe from any thread; all but
 // Check, LostAt and CheckDuring block.
 class Egress {

@@ -12,6 +12,7 @@ struct FileRef {
   // If set, the operation has this user's rights. Otherwise it has root's, and what it creates
   // belongs to the sandbox's user.
   std::string user;
+  std::string op_id;  // Repeating a change with it does nothing. Empty to do it again.
 };
 
 enum class FileType : uint8_t { kFile, kDirectory, kSymlink, kOther };

@@ -22,10 +22,11 @@ struct SandboxSpec {
   std::optional<int64_t> max_tasks;
   std::vector<std::string> network;
   std::string qos = "best_effort";
-  std::optional<double> pause_after;
-  std::optional<double> stop_after;  // Infinite for never.
+  std::optional<double> pause_after;  // Infinite for never, like the next.
+  std::optional<double> stop_after;
   std::optional<double> max_lifetime;
   std::string job;
+  bool worker = false;  // It gets a key for its job's other sandboxes, and a way to the API.
   StringMap labels;
   ProcessContext context;
   StringMap secrets;
@@ -42,9 +43,14 @@ struct Limits {
   int64_t max_tasks = 1024;
 };
 
-enum class SandboxState : uint8_t { kRunning, kStopped, kLost };
+enum class SandboxState : uint8_t { kRunning, kPaused, kStopped, kLost };
 std::string_view NameOf(SandboxState state);
 std::optional<SandboxState> SandboxStateNamed(std::string_view name);
+
+// A later one outranks an earlier.
+enum class Pauser : uint8_t { kIdle, kLease, kCaller };
+std::string_view NameOf(Pauser pauser);
+std::optional<Pauser> PauserNamed(std::string_view name);
 
 struct SandboxInfo {
   std::string id;
@@ -59,14 +65,27 @@ struct SandboxInfo {
   Limits limits;
   std::vector<std::string> network;
   std::string qos;
-  std::optional<double> stop_after;  // Unset for never.
+  std::optional<double> pause_after;  // Unset for never, like the next two.
+  std::optional<double> stop_after;
   std::optional<double> max_lifetime;
   std::string job;
+  bool worker = false;
   StringMap labels;
   ProcessContext context;  // As the caller gave it, without the image's part.
   std::vector<std::string> secret_names;
-  double created_at = 0;  // Seconds since 1970.
+  double created_at = 0;            // Seconds since 1970.
+  std::optional<double> paused_at;  // Only while it is paused, like the next.
+  std::optional<Pauser> paused_by;
   std::optional<double> ended_at;
+};
+
+// Sizes are in bytes.
+struct PauseReport {
+  SandboxInfo sandbox;
+  int64_t reclaimed = 0;
+  int64_t left = 0;
+  int64_t swapped = 0;
+  std::string not_reclaimed;  // What stays in memory and why, for people.
 };
 
 // Matches the sandboxes that have all of what is set.

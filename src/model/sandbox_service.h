@@ -12,7 +12,10 @@
 #include "model/event.h"
 #include "model/file.h"
 #include "model/image.h"
+#include "model/job.h"
+#include "model/journal.h"
 #include "model/sandbox.h"
+#include "model/usage.h"
 #include "model/verify.h"
 
 namespace dsec {
@@ -49,6 +52,31 @@ class SandboxService {
   virtual Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter) = 0;
   // Succeeds on a sandbox that has already ended.
   virtual Task<SandboxInfo> Stop(SandboxRef box) = 0;
+
+  // Freezes it, and returns once its memory is reclaimed. Any request that uses it resumes it.
+  virtual Task<PauseReport> Pause(SandboxRef box) = 0;
+  virtual Task<SandboxInfo> Resume(SandboxRef box) = 0;
+  // The entries from `first` on, also of a sandbox that has ended.
+  virtual Task<std::unique_ptr<JournalSource>> ReadJournal(SandboxRef box, int64_t first) = 0;
+
+  // Those with live sandboxes or a lease, by name.
+  virtual Task<std::vector<JobInfo>> ListJobs(Caller caller) = 0;
+  virtual Task<JobInfo> GetJob(JobRef job) = 0;
+  // Returns once all are frozen. Their memory is reclaimed afterwards.
+  virtual Task<JobPause> PauseJob(JobRef job) = 0;
+  virtual Task<JobInfo> ResumeJob(JobRef job) = 0;
+  // Also forgets its lease.
+  virtual Task<JobInfo> StopJob(JobRef job) = 0;
+  // Unless this is repeated within `ttl` seconds, the job is paused, but for its workers. Resumes
+  // what such a lapse has paused.
+  virtual Task<JobInfo> LeaseJob(JobRef job, double ttl) = 0;
+  virtual Task<JobInfo> ReleaseJob(JobRef job) = 0;
+  // Empty unless the key is that of a live worker.
+  virtual std::optional<Caller> FindWorker(std::string_view key) = 0;
+
+  virtual Task<Stats> MeasureSandbox(SandboxRef box) = 0;
+  virtual Task<Stats> MeasureJob(JobRef job) = 0;
+  virtual Task<Stats> MeasureNode(Caller caller) = 0;
 
   // Names an image that is the sandbox's layers and settings with its changes as one more layer.
   // The changes are those of one instant. Repeating `op_id` returns the first image.

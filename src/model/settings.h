@@ -25,8 +25,10 @@ struct ServerSettings {
 
 // Defaults for what a caller leaves out.
 struct SandboxSettings {
-  Limits limits;  // Its members are keys of this table.
+  Limits limits;           // Its members are keys of this table.
+  double pause_after = 0;  // 0 for never, like the next two.
   double stop_after = 3600;
+  double keep_paused = 86400;
   double ready_timeout = 60;
   int64_t max_output_mb = 16;  // Also the most that a caller may ask for.
 };
@@ -40,8 +42,28 @@ struct NodeSettings {
   int64_t spare_cells = 8;
   int64_t first_uid = 1L << 29;
   int64_t journal_mb = 256;
+  int64_t journal_file_mb = 8;
+  int64_t ended_journals_mb = 10240;
   double keep_ended = 3600;
   double max_stall_share = 0.5;
+};
+
+struct MemorySettings {
+  int64_t limit_mb = 0;    // Of all sandboxes together; 0 for the host's.
+  int64_t reserve_mb = 0;  // 0 for 5% of the node's memory.
+  std::string admission = "forecast";
+  double trust_after = 20;
+  std::string swap = "host";
+  int64_t swap_mb = 0;  // 0 for the host's memory with zram, and half of it with a file.
+  bool merge = false;
+  int64_t merge_pages_per_second = 10000;
+  double cold_after = 60;  // 0 for never.
+  double cold_share = 0.05;
+};
+
+struct CpuSettings {
+  double best_effort_share = 0.05;
+  double max_load = 16;  // 0 for no bound.
 };
 
 struct ImageSettings {
@@ -112,6 +134,8 @@ struct Settings {
   ServerSettings server;
   SandboxSettings sandbox;
   NodeSettings node;
+  MemorySettings memory;
+  CpuSettings cpu;
   ImageSettings image;
   StoreSettings store;
   CallSettings call;

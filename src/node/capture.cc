@@ -35,8 +35,8 @@ Task<std::unique_ptr<Link>> Freeze(Sandbox& box) {
 
 // A stop removes the disk, and a guest that died no longer vouches for the freeze.
 Result<> CheckCaptured(Sandbox& box, const LayerGuard& guard) {
-  if (Running(box) && !box.host.backend.Alive(box.record.handle)) box.host.on_lost(box);
-  if (!Running(box)) return Ended(box.record.info);
+  if (Alive(box) && !box.host.backend.Alive(box.record.handle)) box.host.on_lost(box);
+  if (!Alive(box)) return Ended(box.record.info);
   return guard.Check();
 }
 

@@ -13,6 +13,7 @@ namespace {
 // Linux's limit on one variable, and a bound on all that leaves room for arguments.
 constexpr size_t kMaxVariable = (128 << 10) - 2;
 constexpr size_t kMaxEnvironment = 1 << 20;
+constexpr size_t kMaxName = 256;  // Of a job or a label.
 
 Failure Invalid(std::string message) { return Fail(Code::kInvalidArgument, std::move(message)); }
 
@@ -70,15 +71,12 @@ Result<> CheckSupported(const SandboxSpec& spec) {
   if (spec.backend != "container") {
     return Invalid(fmt::format("there is no backend \"{:.64}\"", spec.backend));
   }
-  if (spec.qos == "latency") return unsupported("qos \"latency\"");
-  if (spec.qos != "best_effort")
-    return Invalid(fmt::format("there is no qos \"{:.64}\"", spec.qos));
-  if (spec.pause_after) return unsupported("pause_after");
-  return {};
+  if (spec.qos == "best_effort" || spec.qos == "latency") return {};
+  return Invalid(
+      fmt::format(R"(there is no qos "{:.64}": it is "best_effort" or "latency")", spec.qos));
 }
 
 Result<> CheckLabels(const SandboxSpec& spec) {
-  constexpr size_t kMaxName = 256;
   constexpr size_t kMaxValue = 4096;
   constexpr size_t kMaxLabels = 64;
   DSEC_TRY(CheckText("job", spec.job, kMaxName));
@@ -108,6 +106,7 @@ Result<Limits> CheckSpec(const SandboxSpec& spec, const Limits& defaults, const 
   if (spec.start) DSEC_TRY(CheckLine("start", *spec.start));
   if (spec.ready) DSEC_TRY(CheckLine("ready", *spec.ready));
   DSEC_TRY(CheckSeconds("ready_timeout", spec.ready_timeout));
+  DSEC_TRY(CheckSeconds("pause_after", spec.pause_after));
   DSEC_TRY(CheckSeconds("stop_after", spec.stop_after));
   DSEC_TRY(CheckSeconds("max_lifetime", spec.max_lifetime));
   Limits limits;
@@ -119,6 +118,14 @@ Result<Limits> CheckSpec(const SandboxSpec& spec, const Limits& defaults, const 
   DSEC_LET(limits.max_tasks, CheckLimit<int64_t>("max_tasks", spec.max_tasks, defaults.max_tasks, 1,
                                                  capacity.max_tasks));
   return limits;
+}
+
+Result<> CheckJob(const std::string& name, const Caller& caller) {
+  if (name.empty()) return Invalid("a job's name is empty");
+  DSEC_TRY(CheckText("job", name, kMaxName));
+  if (caller.worker.empty() || name == caller.job) return {};
+  return Fail(Code::kPermissionDenied,
+              fmt::format("this worker's key is limited to the job \"{}\"", caller.job));
 }
 
 Result<> CheckCommand(const Command& command, int64_t max_output) {
@@ -142,6 +149,7 @@ Result<> CheckContext(const ProcessContext& context) {
 
 Result<> CheckFile(const FileRef& file) {
   if (file.path.empty()) return Invalid("path is empty");
+  if (!file.op_id.empty()) DSEC_TRY(CheckOpId(file.op_id));
   DSEC_TRY(CheckText("path", file.path, PATH_MAX - 1));
   return CheckText("user", file.user, LOGIN_NAME_MAX);
 }

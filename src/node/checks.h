@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "model/caller.h"
 #include "model/command.h"
 #include "model/file.h"
 #include "model/settings.h"
@@ -14,6 +15,8 @@ namespace dsec::node {
 
 // Returns the limits with the defaults filled in. `capacity` is the most that the host can give.
 Result<Limits> CheckSpec(const SandboxSpec& spec, const Limits& defaults, const Limits& capacity);
+// Also refuses a worker any job but its own.
+Result<> CheckJob(const std::string& name, const Caller& caller);
 Result<> CheckCommand(const Command& command, int64_t max_output);
 Result<> CheckContext(const ProcessContext& context);
 Result<> CheckFile(const FileRef& file);

@@ -22,32 +22,33 @@ std::vector<int> CpuPicker::OwnCpus() {
   return cpus;
 }
 
-CpuPicker::Lease CpuPicker::Pick(double cpus, bool background) {
+CpuPicker::Lease CpuPicker::Pick(double cpus, bool background, bool latency) {
   size_t& turn = background ? background_turn_ : turn_;
   std::vector<Cpu*> chosen(cpus_.size());
   for (size_t i = 0; i < cpus_.size(); ++i) chosen[i] = &cpus_[(turn + i) % cpus_.size()];
-  std::ranges::stable_sort(chosen, {}, &Cpu::commands);
+  std::ranges::stable_sort(chosen, {}, &Cpu::load);
   chosen.resize(std::min(chosen.size(), static_cast<size_t>(std::ceil(cpus))));
   turn += chosen.size();
-  return Occupy(chosen);
+  return Occupy(chosen, latency);
 }
 
-CpuPicker::Lease CpuPicker::Hold(const std::vector<int64_t>& numbers) {
+CpuPicker::Lease CpuPicker::Hold(const std::vector<int64_t>& numbers, bool latency) {
   std::vector<Cpu*> chosen;
   for (Cpu& cpu : cpus_) {
     if (std::ranges::count(numbers, cpu.number) != 0) chosen.push_back(&cpu);
   }
-  return Occupy(chosen);
+  return Occupy(chosen, latency);
 }
 
-CpuPicker::Lease CpuPicker::Occupy(const std::vector<Cpu*>& chosen) {
+CpuPicker::Lease CpuPicker::Occupy(const std::vector<Cpu*>& chosen, bool latency) {
+  const int64_t weight = latency ? 1 << 20 : 1;
   std::vector<int> numbers;
   for (Cpu* cpu : chosen) {
-    ++cpu->commands;
+    cpu->load += weight;
     numbers.push_back(cpu->number);
   }
-  return {new std::vector(std::move(numbers)), [chosen](const std::vector<int>* held) {
-            for (Cpu* cpu : chosen) --cpu->commands;
+  return {new std::vector(std::move(numbers)), [chosen, weight](const std::vector<int>* held) {
+            for (Cpu* cpu : chosen) cpu->load -= weight;
             delete held;
           }};
 }

@@ -16,17 +16,18 @@ class CpuPicker {
   explicit CpuPicker(const std::vector<int>& cpus);
   static std::vector<int> OwnCpus();
 
-  Lease Pick(double cpus, bool background = false);
+  // A `latency` command weighs more than any number of others, since it never waits for them.
+  Lease Pick(double cpus, bool background = false, bool latency = false);
   // For a background process while somebody waits for it. Skips numbers that it does not know.
-  Lease Hold(const std::vector<int64_t>& numbers);
+  Lease Hold(const std::vector<int64_t>& numbers, bool latency = false);
 
  private:
   struct Cpu {
     int number = 0;
-    int commands = 0;
+    int64_t load = 0;
   };
 
-  static Lease Occupy(const std::vector<Cpu*>& chosen);
+  static Lease Occupy(const std::vector<Cpu*>& chosen, bool latency);
 
   std::vector<Cpu> cpus_;
   // These break ties. Background processes take turns among themselves, since nothing else keeps

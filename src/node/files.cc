@@ -1,8 +1,12 @@
 #include "node/files.h"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "node/checks.h"
+#include "node/operations.h"
+#include "node/recording.h"
 
 namespace dsec::node {
 namespace {
@@ -45,43 +49,136 @@ FileInfo ToFileInfo(const Message& message) {
           .target = message.Text(Tag::kText)};
 }
 
+const char* OpOf(Kind kind) {
+  switch (kind) {
+    case Kind::kReadFile:
+      return "read";
+    case Kind::kWriteFile:
+      return "write";
+    case Kind::kReadArchive:
+      return "download";
+    case Kind::kWriteArchive:
+      return "upload";
+    case Kind::kMakeDirectory:
+      return "mkdir";
+    default:
+      return "remove";
+  }
+}
+
+// Its entry in the journal ends with the stream. One that nobody reads to its end has no result.
 class Downloaded : public ByteSource {
  public:
-  Downloaded(const Use& box, std::unique_ptr<Link> link) : box_(box), link_(std::move(link)) {}
+  Downloaded(const Use& box, std::unique_ptr<Link> link, Recording recording)
+      : box_(box), link_(std::move(link)), recording_(std::move(recording)) {}
 
   Task<std::string> Read() override {
     if (!link_) co_return std::string();
-    DSEC_CO_LET(const Message message, co_await link_->Receive(kFilePatience));
-    if (message.Is(Kind::kOk)) link_.reset();
-    if (link_ && message.View(Tag::kBytes).empty()) co_return Unexpected();
-    co_return message.Text(Tag::kBytes);
+    Result<Message> message = co_await link_->Receive(kFilePatience);
+    if (message && !message->Is(Kind::kOk) && message->View(Tag::kBytes).empty()) {
+      message = Unexpected();
+    }
+    if (!message || message->Is(Kind::kOk)) {
+      link_.reset();
+      const Json result = Summary();
+      co_await recording_.End(message, Done(result));
+    }
+    if (!message) co_return Fail(message.error());
+    size_ += std::ssize(message->View(Tag::kBytes));
+    if (link_ && Hashing()) hash_.Update(message->View(Tag::kBytes));
+    co_return message->Text(Tag::kBytes);
   }
 
  private:
+  bool Hashing() const { return size_ <= box_->host.settings.node.journal_file_mb << 20; }
+
+  Json Summary() {
+    std::optional<std::string> digest;
+    if (Hashing()) digest = Hex(hash_.Finish());
+    return JsonObject().Add("size", size_).Add("sha256", digest).Finish();
+  }
+
   Use box_;
   std::unique_ptr<Link> link_;
+  Recording recording_;
+  Sha256 hash_;
+  int64_t size_ = 0;
 };
+
+// `content` is null for a change that has none.
+Task<> Apply(Sandbox& box, Kind kind, const FileRef& file, std::optional<int> mode,
+             ByteSource* content) {
+  DSEC_CO_LET(const auto link, co_await Open(box, kind, file, mode));
+  if (content != nullptr) co_return co_await link->Upload(*content, kFilePatience);
+  DSEC_CO_TRY(co_await link->Receive(kFilePatience));
+  co_return Ok();
+}
+
+// The guest remembers no file operation, so one with an op_id is begun only if the journal has
+// never heard of it.
+Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, std::optional<int> mode,
+                 ByteSource* content) {
+  DSEC_CO_TRY(CheckFile(file));
+  DSEC_CO_TRY(co_await box.journal.Load());
+  DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(box));
+  const std::string request = Sha256Hex(
+      fmt::format("{} {} {}{}{}", OpOf(kind), mode.value_or(-1), file.path, '\0', file.user));
+  TextSource nothing("");
+  HashedSource hashed(content != nullptr ? *content : nothing);
+  const bool keyed = !file.op_id.empty();
+  Turns::Turn turn;
+  if (keyed) turn = co_await box.host.turns.Take(box.record.handle + file.op_id);
+  if (box.journal.Has(file.op_id)) {
+    DSEC_CO_LET(const std::string digest, co_await hashed.DigestWith(request));
+    DSEC_CO_TRY(co_await box.journal.Read(file.op_id, digest, *secrets));
+    co_return Ok();
+  }
+  if (const auto pending = box.journal.Pending(file.op_id)) {
+    if (*pending != request) co_return wire::Clash(file.op_id);
+    co_return Fail(
+        Code::kOutcomeUnknown,
+        "the first try with this op_id was cut short, and may or may not have been done");
+  }
+  if (!Alive(box)) co_return Ended(box.record.info);
+
+  const Operation operation = DescribeFile(OpOf(kind), file, mode, *secrets);
+  const Journal::Claim claim{file.op_id, request};
+  DSEC_CO_LET(Recording recording, co_await Recording::Begin(box, operation, true, claim));
+  RecordedContent recorded(box, recording.Seq(), *secrets,
+                           keyed || content == nullptr ? hashed : *content);
+  const Result<> applied =
+      co_await Apply(box, kind, file, mode, content != nullptr ? &recorded : nullptr);
+  if (applied && keyed) {
+    DSEC_CO_LET(std::string digest, co_await hashed.DigestWith(request));
+    recording.SetClaim({file.op_id, std::move(digest)});
+  }
+  co_await recording.End(applied);
+  co_return applied;
+}
 
 }  // namespace
 
 Task<std::unique_ptr<ByteSource>> Download(Use box, Kind kind, FileRef file) {
   DSEC_CO_LET(auto link, co_await Open(*box, kind, file));
-  DSEC_CO_TRY(co_await link->Receive(kFilePatience));
-  co_return std::make_unique<Downloaded>(box, std::move(link));
+  DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*box));
+  const Operation operation = DescribeFile(OpOf(kind), file, std::nullopt, *secrets);
+  const Journal::Claim none;
+  DSEC_CO_LET(Recording recording, co_await Recording::Begin(*box, operation, false, none));
+  const Result<Message> opened = co_await link->Receive(kFilePatience);
+  if (opened) co_return std::make_unique<Downloaded>(box, std::move(link), std::move(recording));
+  co_await recording.End(opened, Done());
+  co_return Fail(opened.error());
 }
 
 Task<> Upload(Use box, Kind kind, FileRef file, std::optional<int> mode, ByteSource& content) {
   if ((mode.value_or(0) & ~ALLPERMS) != 0) {
     co_return Fail(Code::kInvalidArgument, "mode must be from 0 to 7777 in octal");
   }
-  DSEC_CO_LET(const auto link, co_await Open(*box, kind, file, mode));
-  co_return co_await link->Upload(content, kFilePatience);
+  co_return co_await ApplyOnce(*box, kind, file, mode, &content);
 }
 
 Task<> Change(Use box, Kind kind, FileRef file) {
-  DSEC_CO_LET(const auto link, co_await Open(*box, kind, file));
-  DSEC_CO_TRY(co_await link->Receive(kFilePatience));
-  co_return Ok();
+  co_return co_await ApplyOnce(*box, kind, file, std::nullopt, nullptr);
 }
 
 Task<FileInfo> Stat(Use box, FileRef file) {

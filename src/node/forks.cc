@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -84,7 +83,13 @@ Task<std::vector<SandboxInfo>> Sandboxes::Fork(SandboxRef ref, std::string op_id
     co_return Fail(Code::kResultExpired, "some of this fork's copies ended too long ago");
   }
   DSEC_CO_LET(const Use original, co_await Enter(ref));
-  DSEC_CO_LET(copies, co_await Copy(original, ids, request));
+  if (original->record.info.worker) {
+    co_return Fail(Code::kUnsupported, "a worker cannot be forked: its key is its own");
+  }
+  DSEC_CO_LET(copies, co_await Copy(original, ref.caller, ids, request));
+  const Operation operation{"fork", op_id, JsonObject().Add("count", count).Finish()};
+  const Json result = JsonObject().Add("sandboxes", ids).Finish();
+  co_await original->journal.Note(operation, result.text);
   log::Info(
       "forked",
       {{"sandbox", ref.id}, {"copies", int64_t{count}}, {"request_id", ref.caller.request_id}});
@@ -92,31 +97,31 @@ Task<std::vector<SandboxInfo>> Sandboxes::Fork(SandboxRef ref, std::string op_id
 }
 
 // One fork at a time, or two could each hold half of the places that both need.
-Task<std::vector<Gate::Pass>> Sandboxes::TakePlaces(size_t count) {
+Task<std::vector<Place>> Sandboxes::TakePlaces(const SandboxInfo& like, size_t count) {
   const double deadline = SteadyTime() + host_.settings.node.create_queue_timeout;
   DSEC_CO_LET(const Gate::Pass turn,
               co_await gathering_.Enter(host_.settings.node.create_queue_timeout));
-  std::vector<Gate::Pass> places;
+  std::vector<Place> places;
   while (places.size() < count) {
-    // Rounded, since a refusal quotes it.
-    const double left = std::max(std::ceil((deadline - SteadyTime()) * 10) / 10, 0.0);
-    DSEC_CO_LET(Gate::Pass place, co_await places_.Enter(left));
+    DSEC_CO_LET(Place place, co_await TakePlace(like, deadline));
     places.push_back(std::move(place));
   }
   co_return places;
 }
 
-Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, std::vector<std::string> ids,
-                                               std::string request) {
+Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, Caller caller,
+                                               std::vector<std::string> ids, std::string request) {
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*original));
-  DSEC_CO_LET(std::vector<Gate::Pass> places, co_await TakePlaces(ids.size()));
+  DSEC_CO_LET(std::vector<Place> places, co_await TakePlaces(original->record.info, ids.size()));
   Record record = original->record;
   record.request = std::move(request);
+  record.forked_from = record.info.id;
   const SandboxSpec spec{.secrets = *secrets,
                          .ready = Revealed(record.ready, *secrets),
                          .ready_timeout = record.ready_timeout};
   Blueprint blueprint{.plan = {.layers = record.layer_digests,
                                .limits = record.info.limits,
+                               .latency = IsLatency(*original),
                                .files = record.laid_over},
                       .context = record.image.context,
                       .start = Revealed(record.start, *secrets)};
@@ -129,6 +134,7 @@ Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, std::vector<std::st
     launches.push_back(Launch(record, std::move(places[i]), spec, blueprint, copies[i]));
   }
   Result<> made = co_await RunAll(host_.loop, std::move(launches));
+  if (made) made = CheckWorker(caller);
   if (made) made = co_await RecordCopies(copies);
   std::vector<SandboxInfo> infos;
   for (const std::shared_ptr<Sandbox>& copy : copies) {
@@ -149,11 +155,11 @@ Task<> Sandboxes::RecordCopies(const std::vector<std::shared_ptr<Sandbox>>& copi
   const SandboxInfo& first = copies.front()->record.info;
   StateStore::Record list{{first.project, kForking, first.id}, std::string(kForkingFormat)};
   for (const auto& copy : copies) list.value += "\n" + copy->record.info.id;
-  DSEC_CO_TRY(co_await store_.Put(list.key, list.value, std::nullopt));
+  DSEC_CO_TRY(co_await host_.store.Put(list.key, list.value, std::nullopt));
   Result<> recorded;
   for (size_t i = 0; recorded && i < copies.size(); ++i) recorded = co_await Remember(*copies[i]);
   if (recorded) {
-    const Result<bool> deleted = co_await store_.Delete(list.key);
+    const Result<bool> deleted = co_await host_.store.Delete(list.key);
     if (deleted) co_return Ok();
     recorded = Fail(deleted.error());
   }
@@ -169,14 +175,14 @@ Task<> Sandboxes::ForgetCopies(StateStore::Record list) {
   }
   for (size_t i = 1; i < lines.size(); ++i) {
     const StateStore::Key key{list.key.project, kLive, std::string(lines[i])};
-    DSEC_CO_TRY(co_await store_.Delete(key));
+    DSEC_CO_TRY(co_await host_.store.Delete(key));
   }
-  DSEC_CO_TRY(co_await store_.Delete(list.key));
+  DSEC_CO_TRY(co_await host_.store.Delete(list.key));
   co_return Ok();
 }
 
 Task<> Sandboxes::ForgetUnfinishedForks() {
-  DSEC_CO_LET(const auto lists, co_await store_.List("", kForking));
+  DSEC_CO_LET(const auto lists, co_await host_.store.List("", kForking));
   for (const StateStore::Record& list : lists) DSEC_CO_TRY(co_await ForgetCopies(list));
   co_return Ok();
 }

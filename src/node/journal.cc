@@ -1,158 +1,216 @@
 #include "node/journal.h"
 
-#include <fmt/format.h>
-
-#include <cstring>
-
+#include "base/clock.h"
 #include "base/files.h"
-#include "node/masking.h"
+#include "base/log.h"
+#include "node/journal_file.h"
 #include "wire/protocol.h"
 
 namespace dsec::node {
 namespace {
 
-constexpr std::string_view kHeader = "dsec journal 1\n";
+using journal_file::Field;
+using journal_file::Part;
+
 // A write up to this size costs less than handing it to a thread.
 constexpr size_t kInlineWrite = 128 << 10;
-constexpr size_t kEntryRoom = 1024;  // Usually enough, and spares a large output a copy.
+// Shares of the limit. The last tenth is for bare entries, so that loud commands cannot fill it.
+constexpr double kForOutput = 0.9;
+constexpr double kForContent = 0.5;
 
-// Stored numbers.
-enum class Part : uint8_t { kEntry = 1 };
-enum class Field : uint8_t {
-  kId = 1,
-  kDigest = 2,
-  kAnswer = 3,
-  kOutputSize = 4,
-  kMasks = 5,
-  kOutputDropped = 6,
-};
-
-int64_t OutputSize(const Message& entry) {
-  int64_t size = 0;
-  for (const int64_t one : entry.Ints(Field::kOutputSize)) size += one;
-  return size;
+Message EntryOf(Part part, int64_t seq) {
+  return Message(part).AddInt(Field::kSeq, seq).AddSeconds(Field::kTime, WallTime());
 }
 
-// Empty if the file ends inside the entry.
-Result<std::optional<Message>> EntryAt(int file, int64_t offset, int64_t end) {
-  DSEC_LET(const std::string length, ReadAt(file, offset, Message::kLengthSize));
-  const std::optional<size_t> size = Message::SizeOf(length);
-  if (!size || std::cmp_greater(*size, end - offset)) return std::optional<Message>();
-  DSEC_LET(std::string bytes, ReadAt(file, offset, *size));
-  DSEC_LET(Message entry, Message::Parse(std::move(bytes)));
-  if (offset + std::ssize(entry.Bytes()) + OutputSize(entry) > end) return std::optional<Message>();
-  return std::optional(std::move(entry));
-}
-
-std::string Encode(const std::string& op_id, const std::string& digest, const Answer& answer,
-                   const StringMap& secrets, int64_t room) {
-  Message entry(Part::kEntry);
-  entry.Add(Field::kId, op_id).Add(Field::kDigest, digest).Add(Field::kAnswer, answer.last.Bytes());
-  Message bare = entry;
-  std::string output;
-  output.reserve(kEntryRoom + answer.output[0].size() + answer.output[1].size());
-  for (std::string text : answer.output) {
-    const std::vector<Mask> masks = MaskSecrets(text, secrets);
-    entry.AddInt(Field::kOutputSize, std::ssize(text));
-    entry.Add(Field::kMasks,
-              {reinterpret_cast<const char*>(masks.data()), masks.size() * sizeof(Mask)});
-    output += text;
-  }
-  if (output.empty() || std::ssize(entry.Bytes()) + std::ssize(output) <= room) {
-    output.insert(0, entry.Bytes());
-    return output;
-  }
-  return bare.AddFlag(Field::kOutputDropped).Bytes();
-}
-
-Result<Answer> Decode(int file, int64_t offset, const Message& entry, const StringMap& secrets) {
-  if (entry.Has(Field::kOutputDropped)) {
+Result<Answer> AnswerAt(int file, int64_t offset, const Message& entry, const StringMap& secrets) {
+  if (entry.Has(Field::kDropped)) {
     return Fail(Code::kResultExpired,
                 "the command ran, but its output was not kept: the journal is at node.journal_mb");
   }
   DSEC_LET(Message last, Message::Parse(entry.Text(Field::kAnswer)));
   Answer answer{std::move(last)};
-  const auto sizes = entry.Ints(Field::kOutputSize);
-  const auto packed_masks = entry.All(Field::kMasks);
-  offset += std::ssize(entry.Bytes());
-  for (size_t stream = 0; std::string & text : answer.output) {
-    DSEC_LET(text, ReadAt(file, offset, sizes.at(stream)));
-    offset += sizes.at(stream);
-    const std::string_view packed = packed_masks.at(stream++);
-    std::vector<Mask> masks(packed.size() / sizeof(Mask));
-    packed.copy(reinterpret_cast<char*>(masks.data()), masks.size() * sizeof(Mask));
+  DSEC_LET(auto outputs, journal_file::OutputsOf(file, offset, entry));
+  for (size_t i = 0; i < std::min(outputs.size(), answer.output.size()); ++i) {
+    auto& [text, masks] = outputs[i];
+    if (!masks.empty() && secrets.empty()) {
+      return Fail(Code::kResultExpired,
+                  "the command ran, but its output held a secret, which went with the sandbox");
+    }
     RestoreSecrets(text, masks, secrets);
+    answer.output.at(i) = std::move(text);
   }
   return answer;
 }
 
 }  // namespace
 
-Result<> Journal::Scan() {
-  const auto file = OpenAt(AT_FDCWD, path_, O_RDONLY);
-  if (!file) return file.error().system_error == ENOENT ? Ok() : Fail(file.error());
-  const int64_t end = lseek(file->Get(), 0, SEEK_END);
-  DSEC_LET(const std::string header, ReadAt(file->Get(), 0, kHeader.size()));
-  if (!kHeader.starts_with(header))
-    return Fail(Code::kInternal, "it is damaged, or from a newer dsec");
-  if (header != kHeader) return {};
-  // An entry that a crash cut short was never released by the guest, so nothing is lost with it.
-  for (size_ = std::ssize(kHeader);;) {
-    DSEC_LET(const std::optional<Message> entry, EntryAt(file->Get(), size_, end));
-    if (!entry) return Sys(truncate(path_.c_str(), size_), "truncate");
-    offsets_[entry->Text(Field::kId)] = size_;
-    size_ += std::ssize(entry->Bytes()) + OutputSize(*entry);
-  }
+Answer Done(const Json& result) {
+  return {Message(wire::Kind::kOk).Add(wire::Tag::kText, result.text)};
 }
 
-Task<> Journal::Load() {
-  if (loaded_) co_return Ok();
-  DSEC_CO_LET(const Gate::Pass pass, co_await turn_.Enter(kForever));
-  if (loaded_) co_return Ok();
+Answer Done() { return Done({"null"}); }
+
+void Journal::Index(const Message& entry, int64_t offset) {
+  const int64_t seq = entry.Int(Field::kSeq);
+  const std::string key = entry.Text(Field::kKey);
+  next_seq_ = std::max(next_seq_, seq + 1);
+  if (key.empty()) return;
+  if (entry.Is(Part::kBeginning)) {
+    pending_[key] = {seq, entry.Text(Field::kDigest)};
+    return;
+  }
+  pending_.erase(key);
+  if (!entry.Has(Field::kWithdrawn)) endings_[key] = {offset, seq};
+}
+
+Result<> Journal::Scan() {
+  const auto file = OpenAt(AT_FDCWD, path_, O_RDWR);
+  if (!file) return file.error().system_error == ENOENT ? Ok() : Fail(file.error());
+  DSEC_LET(size_, journal_file::Scan(file->Get(), [this](const Message& entry, int64_t offset) {
+             Index(entry, offset);
+           }));
+  first_own_seq_ = next_seq_;
+  if (closed_) return {};
+  DSEC_TRY(journal_file::Upgrade(file->Get()));
+  // An entry that a crash cut short was never acted on or released, so nothing is lost with it.
+  return Sys(ftruncate(file->Get(), size_), "truncate");
+}
+
+Task<Gate::Pass> Journal::TakeTurn() {
+  DSEC_CO_LET(Gate::Pass pass, co_await turn_.Enter(kForever));
+  if (loaded_) co_return pass;
   const auto scan = [this] { return Scan(); };
   const Result<> scanned = co_await workers_.Run(scan);
   if (!scanned) co_return Fail("read the sandbox's journal", scanned.error());
   loaded_ = true;
+  co_return pass;
+}
+
+Task<> Journal::Load() {
+  if (!loaded_) DSEC_CO_TRY(co_await TakeTurn());
   co_return Ok();
 }
 
-Task<Answer> Journal::Read(std::string op_id, std::optional<std::string> digest,
+// An ended sandbox may have had the same id.
+Result<> Journal::StartEmpty() {
+  loaded_ = true;
+  listing_ = false;
+  return unlink(path_.c_str()) == 0 || errno == ENOENT ? Ok() : SystemFailure("remove", path_);
+}
+
+std::optional<std::string> Journal::Pending(const std::string& key) const {
+  const auto found = pending_.find(key);
+  return found == pending_.end() ? std::nullopt : std::optional(found->second.digest);
+}
+
+Result<> Journal::CheckRoom() const {
+  if (size_ < limit_ || closed_) return {};
+  return Fail(Code::kLimitExceeded, "the sandbox's journal has reached node.journal_mb");
+}
+
+Task<Answer> Journal::Read(std::string key, std::optional<std::string> digest,
                            const StringMap& secrets) {
-  const auto read = [&, offset = offsets_.at(op_id), end = size_]() -> Result<Answer> {
+  const auto read = [&, offset = endings_.at(key).offset]() -> Result<Answer> {
     DSEC_LET(const Fd file, OpenAt(AT_FDCWD, path_, O_RDONLY));
-    DSEC_LET(const std::optional<Message> entry, EntryAt(file.Get(), offset, end));
-    if (!entry) return Fail(Code::kInternal, "the sandbox's journal is damaged");
-    if (digest && entry->View(Field::kDigest) != *digest) return wire::Clash(op_id);
-    return Decode(file.Get(), offset, *entry, secrets);
+    DSEC_LET(const Message entry, journal_file::EntryAt(file.Get(), offset));
+    if (digest && entry.View(Field::kDigest) != *digest) return wire::Clash(key);
+    return AnswerAt(file.Get(), offset, entry, secrets);
   };
   co_return co_await workers_.Run(read);
 }
 
-Task<> Journal::Append(std::string op_id, std::string digest, const Answer& answer,
-                       const StringMap& secrets) {
-  DSEC_CO_LET(const Gate::Pass pass, co_await turn_.Enter(kForever));
-  if (Has(op_id)) co_return Ok();
+Task<bool> Journal::Append(Message entry, std::span<const std::string> outputs,
+                           const StringMap& secrets, double share) {
+  if (closed_) co_return false;
+  const int64_t room = static_cast<int64_t>(static_cast<double>(limit_) * share) - size_;
+  size_t size = entry.Bytes().size();
+  for (const std::string& text : outputs) size += text.size();
   const auto write = [&]() -> Result<int64_t> {
-    // The last tenth is kept for entries without output, so that loud commands cannot fill it.
-    std::string bytes = Encode(op_id, digest, answer, secrets, (limit_ / 10 * 9) - size_);
-    if (size_ == 0) bytes.insert(0, kHeader);
+    std::string bytes = journal_file::Encode(entry, outputs, secrets, room);
+    if (size_ == 0) bytes.insert(0, journal_file::kHeader);
     DSEC_LET(const Fd file, OpenAt(AT_FDCWD, path_, O_WRONLY | O_CREAT, 0600));
     DSEC_TRY(Sys(lseek(file.Get(), size_, SEEK_SET), "seek in", path_));
     const Result<> written = WriteAll(file.Get(), bytes);
     if (written) return std::ssize(bytes);
     DSEC_TRY(Sys(ftruncate(file.Get(), size_), "truncate", path_));
-    return Fail(path_, written.error());
+    return Fail(Code::kNodeExhausted, "the journal cannot be written: " + written.error().message);
   };
   Result<int64_t> written;
-  if (answer.output[0].size() + answer.output[1].size() <= kInlineWrite) {
+  if (size <= kInlineWrite) {
     written = write();
   } else {
     written = co_await workers_.Run(write);
   }
   if (!written) co_return Fail(written.error());
-  offsets_[op_id] = std::max(size_, std::ssize(kHeader));
+  Index(entry, std::max(size_, std::ssize(journal_file::kHeader)));
   size_ += *written;
+  co_return std::cmp_less_equal(size, room);
+}
+
+Task<int64_t> Journal::Begin(const Operation& operation, Claim claim) {
+  DSEC_CO_LET(const Gate::Pass pass, co_await TakeTurn());
+  if (Has(claim.key)) co_return SeqOf(claim.key);
+  if (pending_.contains(claim.key)) co_return pending_[claim.key].seq;
+  if (!listing_ || closed_ || size_ >= limit_) co_return kUnlisted;
+  const int64_t seq = next_seq_;
+  const bool fits =
+      std::ssize(operation.request.text) < std::max<int64_t>((limit_ - size_) / 2, 4096);
+  Message entry = EntryOf(Part::kBeginning, seq);
+  entry.Add(Field::kOp, operation.op)
+      .Add(Field::kOpId, operation.op_id)
+      .Add(Field::kRequest, fits ? operation.request.text : R"({"too_large_to_keep":true})")
+      .Add(Field::kKey, claim.key)
+      .Add(Field::kDigest, claim.digest);
+  const StringMap no_secrets;
+  DSEC_CO_TRY(co_await Append(std::move(entry), {}, no_secrets, 1));
+  co_return seq;
+}
+
+Task<bool> Journal::AddContent(int64_t seq, std::optional<std::string> part,
+                               std::optional<int64_t> whole_size, const StringMap& secrets) {
+  if (seq == kUnlisted) co_return false;
+  DSEC_CO_LET(const Gate::Pass pass, co_await TakeTurn());
+  Message entry(Part::kContent);
+  entry.AddInt(Field::kSeq, seq).AddFlag(Field::kDropped, !part);
+  if (whole_size) entry.AddInt(Field::kWholeSize, *whole_size);
+  const std::span<const std::string> parts(part ? &*part : nullptr, part ? 1 : 0);
+  co_return co_await Append(std::move(entry), parts, secrets, kForContent);
+}
+
+Task<> Journal::Finish(int64_t seq, Claim claim, const Answer& answer, const StringMap& secrets) {
+  if (seq == kUnlisted && claim.key.empty()) co_return Ok();
+  DSEC_CO_LET(const Gate::Pass pass, co_await TakeTurn());
+  if (Has(claim.key)) co_return Ok();
+  Message entry = EntryOf(Part::kEnding, seq);
+  entry.Add(Field::kKey, claim.key)
+      .Add(Field::kDigest, claim.digest)
+      .Add(Field::kAnswer, answer.last.Bytes());
+  DSEC_CO_TRY(co_await Append(std::move(entry), answer.output, secrets, kForOutput));
   co_return Ok();
+}
+
+Task<> Journal::Withdraw(int64_t seq, std::string key, Error error, const StringMap& secrets) {
+  if (seq == kUnlisted) co_return Ok();
+  DSEC_CO_LET(const Gate::Pass pass, co_await TakeTurn());
+  // Another try that joined this one has ended it.
+  if (!key.empty() && (!pending_.contains(key) || pending_[key].seq != seq)) co_return Ok();
+  error.message = Masked(std::move(error.message), secrets);
+  Message entry = EntryOf(Part::kEnding, seq);
+  entry.Add(Field::kKey, key)
+      .AddFlag(Field::kWithdrawn)
+      .Add(Field::kAnswer, wire::Encode(error).Bytes());
+  DSEC_CO_TRY(co_await Append(std::move(entry), {}, secrets, 1));
+  co_return Ok();
+}
+
+boost::asio::awaitable<void> Journal::Note(const Operation& operation, std::string_view result) {
+  const StringMap no_secrets;
+  const Answer answer = Done({std::string(result)});
+  const Claim none;
+  const Result<int64_t> seq = co_await Begin(operation, none);
+  Result<> noted = seq ? Ok() : Fail(seq.error());
+  if (seq) noted = co_await Finish(*seq, none, answer, no_secrets);
+  log::IfFailed("add to a journal", noted);
 }
 
 }  // namespace dsec::node

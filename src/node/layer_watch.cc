@@ -25,7 +25,7 @@ void Note(std::vector<LayerWatch::Reading>& readings, double waited) {
 
 Result<std::unique_ptr<LayerGuard>> LayerGuard::Open(Sandbox& sandbox, bool starts) {
   constexpr double kRounding = 0.001;  // Of launched_at.
-  if (!Running(sandbox)) return Ended(sandbox.record.info);
+  if (!Alive(sandbox)) return Ended(sandbox.record.info);
   const MountedLayers layers = MountsOf(sandbox);
   const LayerHealth health = HealthOf(layers);
   const double launched_at = sandbox.record.launched_at;

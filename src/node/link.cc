@@ -11,14 +11,14 @@ constexpr size_t kMaxMessage = 4 << 20;
 constexpr size_t kFirstRead = 2048;
 
 Failure Lose(Sandbox& sandbox) {
-  if (Running(sandbox)) sandbox.host.on_lost(sandbox);
+  if (Alive(sandbox)) sandbox.host.on_lost(sandbox);
   return Ended(sandbox.record.info);
 }
 
 // A sandbox that cannot be trusted can still be asked about and tidied.
 bool DependsOnLayers(const Message& request) {
-  return !request.Is(Kind::kConfigure) && !request.Is(Kind::kStatus) &&
-         !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
+  return !request.Is(Kind::kConfigure) && !request.Is(Kind::kStatus) && !request.Is(Kind::kPause) &&
+         !request.Is(Kind::kResume) && !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ Link::Link(Sandbox& sandbox, Fd socket, bool in_child)
 Task<std::unique_ptr<Link>> Link::Connect(Sandbox& sandbox, bool in_child) {
   constexpr double kPause = 0.02;
   const double deadline = SteadyTime() + sandbox.host.settings.server.queue_timeout;
-  while (Running(sandbox)) {
+  while (Alive(sandbox)) {
     Result<Fd> socket = sandbox.host.backend.Connect(sandbox.record.handle);
     if (socket) co_return std::unique_ptr<Link>(new Link(sandbox, std::move(*socket), in_child));
     if (socket.error().code == Code::kSandboxLost) break;
@@ -46,6 +46,7 @@ Task<std::unique_ptr<Link>> Link::Connect(Sandbox& sandbox, bool in_child) {
 Task<std::unique_ptr<Link>> Link::Open(Sandbox& sandbox, const Message& request) {
   DSEC_CO_LET(auto link, co_await Connect(sandbox, wire::IsFileOperation(request)));
   link->starts_ = request.Is(Kind::kStart);
+  link->freezes_ = DependsOnLayers(request);
   if (request.Is(Kind::kConfigure)) sandbox.layers.residents = false;  // Nothing has run yet.
   if (DependsOnLayers(request)) {
     DSEC_CO_LET(link->guard_,
@@ -87,13 +88,24 @@ Task<std::optional<Message>> Link::Poll(double seconds) {
   co_return message;
 }
 
+Task<std::optional<Message>> Link::Await(double seconds) {
+  constexpr double kLeastWait = 1;
+  while (true) {
+    const double paused_earlier = TimePaused(sandbox_);
+    DSEC_CO_LET(std::optional<Message> message, co_await Poll(seconds));
+    const double paused = TimePaused(sandbox_) - paused_earlier;
+    if (message || paused <= 0 || !freezes_) co_return message;
+    seconds = std::max(paused, kLeastWait);
+  }
+}
+
 // Succeeds if there is no better explanation than the hang-up itself.
 Task<> Link::Diagnose() {
   DSEC_CO_LET(const auto probe, co_await Connect(sandbox_, false));
   const Message status(Kind::kStatus);
   co_await probe->Send(status);
   const auto answer = co_await probe->Read(kGuestPatience);
-  if (!answer || !Running(sandbox_)) co_return Lose(sandbox_);
+  if (!answer || !Alive(sandbox_)) co_return Lose(sandbox_);
   if (!*answer) co_return Silent(kGuestPatience);
   if (!in_child_) co_return Ok();
   if ((*answer)->Has(Tag::kKilledByHost)) co_return KilledByHost();
@@ -103,7 +115,7 @@ Task<> Link::Diagnose() {
 }
 
 Task<Message> Link::Receive(double seconds) {
-  DSEC_CO_LET(std::optional<Message> message, co_await Poll(seconds));
+  DSEC_CO_LET(std::optional<Message> message, co_await Await(seconds));
   if (!message) co_return Silent(seconds);
   if (!message->Is(Kind::kError)) co_return std::move(*message);
   co_return Blame(sandbox_.host, wire::DecodeError(*message));

@@ -31,7 +31,9 @@ class Link {
   // Empty after `seconds` of silence. A kError is returned like any other message. The answer
   // to a command that ran is left for Judge to check, so that the verdict can be stored.
   Task<std::optional<Message>> Poll(double seconds);
-  // Silence and a kError are both failures.
+  // The same, but time for which the sandbox is paused does not count.
+  Task<std::optional<Message>> Await(double seconds);
+  // Likewise. Silence and a kError are both failures.
   Task<Message> Receive(double seconds = kGuestPatience);
 
   // Sends `source` as kData, and returns the answer.
@@ -52,6 +54,7 @@ class Link {
   bool in_child_;  // A child of the guest answers, which the workload can kill.
   std::unique_ptr<LayerGuard> guard_;
   bool starts_ = false;
+  bool freezes_ = false;  // A pause holds its answer up.
   MessageReader reader_;
   std::string buffer_;
 };

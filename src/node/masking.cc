@@ -2,24 +2,12 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/text.h"
 
 namespace dsec::node {
 namespace {
-
-std::string Conceal(std::string_view text, const StringMap& secrets) {
-  std::string concealed;
-  while (!text.empty()) {
-    const auto secret = std::ranges::find_if(secrets, [&](const auto& entry) {
-      return !entry.second.empty() && text.starts_with(entry.second);
-    });
-    const bool found = secret != secrets.end();
-    concealed += found ? '\0' + secret->first + '\0' : std::string(1, text.front());
-    text.remove_prefix(found ? secret->second.size() : 1);
-  }
-  return concealed;
-}
 
 std::string Reveal(std::string_view text, const StringMap& secrets) {
   std::string revealed;
@@ -40,6 +28,38 @@ std::optional<CommandLine> Rewritten(std::optional<CommandLine> line, const Stri
 }
 
 }  // namespace
+
+// The longest of those that start at a place wins, or its end would be left to read.
+std::string Conceal(std::string_view text, const StringMap& secrets) {
+  if (secrets.empty()) return std::string(text);
+  std::string concealed;
+  while (!text.empty()) {
+    const StringMap::value_type* found = nullptr;
+    for (const auto& secret : secrets) {
+      const size_t longest = found != nullptr ? found->second.size() : 0;
+      if (secret.second.size() > longest && text.starts_with(secret.second)) found = &secret;
+    }
+    concealed += found != nullptr ? '\0' + found->first + '\0' : std::string(1, text.front());
+    text.remove_prefix(found != nullptr ? found->second.size() : 1);
+  }
+  return concealed;
+}
+
+size_t SafeCut(std::string_view text, const StringMap& secrets) {
+  size_t cut = text.size();
+  for (const auto& [name, value] : secrets) {
+    cut = std::min(cut, text.size() - std::min(text.size(), value.size()));
+  }
+  for (size_t earlier = cut + 1; std::exchange(earlier, cut) != cut;) {
+    for (const auto& [name, value] : secrets) {
+      if (value.empty()) continue;
+      const size_t from = cut - std::min(cut, value.size() - 1);
+      const size_t at = text.substr(from, cut - from + value.size() - 1).find(value);
+      if (at != std::string_view::npos) cut = std::min(cut, from + at);
+    }
+  }
+  return cut;
+}
 
 std::optional<CommandLine> Concealed(std::optional<CommandLine> line, const StringMap& secrets) {
   return Rewritten(std::move(line), secrets, Conceal);

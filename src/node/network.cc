@@ -13,8 +13,8 @@ namespace {
 Result<Fd> NamespaceOf(Sandbox& box) {
   Backend& backend = box.host.backend;
   Result<Fd> space = backend.OpenNetworkNamespace(box.record.handle);
-  if (!space && Running(box) && !backend.Alive(box.record.handle)) box.host.on_lost(box);
-  if (!Running(box)) return Ended(box.record.info);
+  if (!space && Alive(box) && !backend.Alive(box.record.handle)) box.host.on_lost(box);
+  if (!Alive(box)) return Ended(box.record.info);
   return space;
 }
 

@@ -1,10 +1,15 @@
 #include "node/node.h"
 
+#include "base/clock.h"
 #include "node/commands.h"
 #include "node/files.h"
+#include "node/jobs.h"
+#include "node/journal_export.h"
 #include "node/network.h"
 #include "node/packer.h"
+#include "node/pausing.h"
 #include "node/sandboxes.h"
+#include "node/stats.h"
 #include "node/verifier.h"
 
 namespace dsec {
@@ -16,22 +21,76 @@ class Node : public SandboxService {
   Node(std::unique_ptr<Sandboxes> sandboxes, ImageService& images, StateStore& store)
       : sandboxes_(std::move(sandboxes)),
         packer_(*sandboxes_, images, store),
-        verifier_(*sandboxes_, images) {}
+        verifier_(*sandboxes_, images),
+        jobs_(*sandboxes_) {}
+
+  Task<> Recover() {
+    DSEC_CO_TRY(co_await sandboxes_->Recover());
+    co_return co_await jobs_.Recover();
+  }
 
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec) override {
-    return sandboxes_->Create(std::move(caller), std::move(spec));
+    const double asked_at = SteadyTime();
+    DSEC_CO_LET(SandboxInfo info, co_await sandboxes_->Create(caller, std::move(spec)));
+    jobs_.CatchUp({caller, info.id}, asked_at);
+    co_return info;
   }
   Task<SandboxInfo> Get(SandboxRef box) override { return sandboxes_->Get(std::move(box)); }
   Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter) override {
     return sandboxes_->List(std::move(caller), std::move(filter));
   }
   Task<SandboxInfo> Stop(SandboxRef box) override { return sandboxes_->Stop(std::move(box)); }
+
+  Task<PauseReport> Pause(SandboxRef box) override {
+    DSEC_CO_LET(auto sandbox, co_await sandboxes_->Look(std::move(box)));
+    co_return co_await PauseAndReclaim(std::move(sandbox));
+  }
+  Task<SandboxInfo> Resume(SandboxRef box) override {
+    DSEC_CO_LET(const Use use, co_await sandboxes_->Enter(std::move(box)));
+    co_return use->record.info;
+  }
+  Task<std::unique_ptr<JournalSource>> ReadJournal(SandboxRef box, int64_t first) override {
+    DSEC_CO_LET(auto sandbox, co_await sandboxes_->Recall(std::move(box)));
+    co_return co_await ExportJournal(std::move(sandbox), first);
+  }
+
+  Task<std::vector<JobInfo>> ListJobs(Caller caller) override { co_return jobs_.List(caller); }
+  Task<JobInfo> GetJob(JobRef job) override { return jobs_.Get(std::move(job)); }
+  Task<JobPause> PauseJob(JobRef job) override { return jobs_.Pause(std::move(job)); }
+  Task<JobInfo> ResumeJob(JobRef job) override { return jobs_.Resume(std::move(job)); }
+  Task<JobInfo> StopJob(JobRef job) override { return jobs_.Stop(std::move(job)); }
+  Task<JobInfo> LeaseJob(JobRef job, double ttl) override {
+    return jobs_.Lease(std::move(job), ttl);
+  }
+  Task<JobInfo> ReleaseJob(JobRef job) override { return jobs_.Release(std::move(job)); }
+  std::optional<Caller> FindWorker(std::string_view key) override {
+    return sandboxes_->FindWorker(key);
+  }
+
+  Task<Stats> MeasureSandbox(SandboxRef box) override {
+    std::vector<std::shared_ptr<Sandbox>> one(1);
+    DSEC_CO_LET(one.front(), co_await sandboxes_->Look(std::move(box)));
+    DSEC_CO_LET(Stats stats, co_await Measure(sandboxes_->GetHost(), one));
+    if (!Alive(*one.front())) co_return Ended(one.front()->record.info);
+    co_return stats;
+  }
+  Task<Stats> MeasureJob(JobRef job) override {
+    DSEC_CO_LET(auto members, jobs_.Members(job));
+    co_return co_await Measure(sandboxes_->GetHost(), std::move(members));
+  }
+  Task<Stats> MeasureNode(Caller caller) override {
+    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name());
+  }
+
   Task<ImageInfo> PackDiff(SandboxRef box, std::string op_id, std::string name) override {
     return packer_.PackDiff(std::move(box), std::move(op_id), std::move(name));
   }
   Task<std::vector<SandboxInfo>> Fork(SandboxRef box, std::string op_id, int count,
                                       bool memory) override {
-    return sandboxes_->Fork(std::move(box), std::move(op_id), count, memory);
+    const double asked_at = SteadyTime();
+    DSEC_CO_LET(auto copies, co_await sandboxes_->Fork(box, std::move(op_id), count, memory));
+    for (const SandboxInfo& copy : copies) jobs_.CatchUp({box.caller, copy.id}, asked_at);
+    co_return copies;
   }
   Task<Verdict> Verify(SandboxRef box, VerifySpec spec, ByteSource& tests) override {
     return verifier_.Verify(std::move(box), std::move(spec), tests);
@@ -50,10 +109,10 @@ class Node : public SandboxService {
   }
 
   Task<CommandResult> Exec(SandboxRef box, Command command) override {
-    return On(std::move(box), node::Exec, std::move(command));
+    return Once(std::move(box), node::Exec, std::move(command));
   }
   Task<ProcessInfo> Spawn(SandboxRef box, Command command) override {
-    return On(std::move(box), node::Spawn, std::move(command));
+    return Once(std::move(box), node::Spawn, std::move(command));
   }
   Task<std::vector<ProcessInfo>> ListProcesses(SandboxRef box) override {
     return On(std::move(box), node::ListProcesses);
@@ -65,7 +124,7 @@ class Node : public SandboxService {
   }
   Task<CommandResult> Wait(SandboxRef box, std::string process,
                            std::optional<double> timeout) override {
-    return On(std::move(box), node::Wait, std::move(process), timeout);
+    return Once(std::move(box), node::Wait, std::move(process), timeout);
   }
   Task<> SendInput(SandboxRef box, std::string process, std::string op_id, ByteSource& input,
                    bool close) override {
@@ -82,7 +141,7 @@ class Node : public SandboxService {
     return On(std::move(box), node::OpenShell, std::move(op_id), std::move(context));
   }
   Task<CommandResult> RunInShell(SandboxRef box, std::string shell, Command command) override {
-    return On(std::move(box), node::RunInShell, std::move(shell), std::move(command));
+    return Once(std::move(box), node::RunInShell, std::move(shell), std::move(command));
   }
   Task<> CloseShell(SandboxRef box, std::string shell) override {
     return On(std::move(box), node::CloseShell, std::move(shell));
@@ -92,14 +151,14 @@ class Node : public SandboxService {
   }
   Task<> WriteFile(SandboxRef box, FileRef file, std::optional<int> mode,
                    ByteSource& content) override {
-    return On(std::move(box), Upload, Kind::kWriteFile, std::move(file), mode, std::ref(content));
+    return Once(std::move(box), Upload, Kind::kWriteFile, std::move(file), mode, std::ref(content));
   }
   Task<std::unique_ptr<ByteSource>> ReadArchive(SandboxRef box, FileRef directory) override {
     return On(std::move(box), Download, Kind::kReadArchive, std::move(directory));
   }
   Task<> WriteArchive(SandboxRef box, FileRef directory, ByteSource& tar) override {
-    return On(std::move(box), Upload, Kind::kWriteArchive, std::move(directory), std::nullopt,
-              std::ref(tar));
+    return Once(std::move(box), Upload, Kind::kWriteArchive, std::move(directory), std::nullopt,
+                std::ref(tar));
   }
   Task<FileInfo> Stat(SandboxRef box, FileRef file) override {
     return On(std::move(box), node::Stat, std::move(file));
@@ -108,10 +167,10 @@ class Node : public SandboxService {
     return On(std::move(box), node::ListDirectory, std::move(directory));
   }
   Task<> MakeDirectory(SandboxRef box, FileRef directory) override {
-    return On(std::move(box), Change, Kind::kMakeDirectory, std::move(directory));
+    return Once(std::move(box), Change, Kind::kMakeDirectory, std::move(directory));
   }
   Task<> Remove(SandboxRef box, FileRef file) override {
-    return On(std::move(box), Change, Kind::kRemove, std::move(file));
+    return Once(std::move(box), Change, Kind::kRemove, std::move(file));
   }
 
  private:
@@ -121,9 +180,17 @@ class Node : public SandboxService {
     co_return co_await operation(use, std::move(arguments)...);
   }
 
+  // For an operation that the journal may answer, even once the sandbox has ended.
+  template <typename T, typename... Parameters, typename... Arguments>
+  Task<T> Once(SandboxRef box, Task<T> (*operation)(Use, Parameters...), Arguments... arguments) {
+    DSEC_CO_LET(const Use use, co_await sandboxes_->EnterOrRecall(std::move(box)));
+    co_return co_await operation(use, std::move(arguments)...);
+  }
+
   std::unique_ptr<Sandboxes> sandboxes_;
   Packer packer_;
   Verifier verifier_;
+  Jobs jobs_;
 };
 
 }  // namespace
@@ -134,8 +201,9 @@ Task<std::unique_ptr<SandboxService>> OpenNode(Loop& loop, Backend& backend, Egr
                                                Settings settings) {
   auto sandboxes =
       std::make_unique<node::Sandboxes>(loop, backend, egress, images, store, std::move(settings));
-  DSEC_CO_TRY(co_await sandboxes->Recover());
-  co_return std::make_unique<node::Node>(std::move(sandboxes), images, store);
+  auto service = std::make_unique<node::Node>(std::move(sandboxes), images, store);
+  DSEC_CO_TRY(co_await service->Recover());
+  co_return service;
 }
 
 }  // namespace dsec

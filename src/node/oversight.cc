@@ -4,15 +4,19 @@
 #include "base/log.h"
 #include "node/network.h"
 #include "node/sandboxes.h"
+#include "node/worker_keys.h"
 
 // The part of Sandboxes that keeps their network rules and their security events.
 namespace dsec::node {
 
 Task<SandboxInfo> Sandboxes::SetNetwork(SandboxRef ref, std::vector<std::string> rules) {
-  DSEC_CO_TRY(host_.egress.Check(rules));
   DSEC_CO_LET(const Use box, co_await Enter(ref));
-  DSEC_CO_TRY(co_await ApplyNetwork(*box, std::move(rules)));
-  if (!Running(*box)) co_return Ended(box->record.info);
+  const bool worker = box->record.info.worker;
+  DSEC_CO_TRY(host_.egress.Check(CallersRules(rules, worker)));
+  const Operation operation{"set_network", "", JsonObject().Add("network", rules).Finish()};
+  DSEC_CO_TRY(co_await ApplyNetwork(*box, WholeRules(std::move(rules), worker)));
+  co_await box->journal.Note(operation);
+  if (!Alive(*box)) co_return Ended(box->record.info);
   WatchRelayFor(*box);
   DSEC_CO_TRY(co_await Remember(*box));
   co_return box->record.info;
@@ -23,7 +27,7 @@ Task<> Sandboxes::RecoverNetworks() {
   std::vector<std::shared_ptr<Sandbox>> relayed;
   std::set<std::string> handles;
   for (const auto& [id, sandbox] : live_) {
-    if (!sandbox->record.relayed || !Running(*sandbox)) continue;
+    if (!sandbox->record.relayed || !Alive(*sandbox)) continue;
     relayed.push_back(sandbox);
     handles.insert(sandbox->record.handle);
   }
@@ -51,7 +55,7 @@ Task<> Sandboxes::WatchRelay() {
     if (lost_at <= handled) continue;
     std::vector<std::shared_ptr<Sandbox>> broken;
     for (const auto& [id, sandbox] : live_) {
-      if (Running(*sandbox) && NetworkIsBroken(*sandbox)) broken.push_back(sandbox);
+      if (Alive(*sandbox) && NetworkIsBroken(*sandbox)) broken.push_back(sandbox);
     }
     if (broken.empty()) handled = lost_at;
     for (const auto& sandbox : broken) {
@@ -65,7 +69,7 @@ Task<> Sandboxes::WatchRelay() {
 
 Task<> Sandboxes::RememberIfLive(std::string id) {
   const auto found = live_.find(id);
-  if (found == live_.end() || !Running(*found->second)) co_return Ok();
+  if (found == live_.end() || !Alive(*found->second)) co_return Ok();
   co_return co_await Remember(*found->second);
 }
 
@@ -85,7 +89,7 @@ Task<bool> Sandboxes::GatherEvents(Sandbox& sandbox, bool last) {
 }
 
 Task<SecurityEvents> Sandboxes::Events(SandboxRef ref) {
-  if (const auto sandbox = Live(ref); sandbox && Running(*sandbox)) {
+  if (const auto sandbox = Live(ref); sandbox && Alive(*sandbox)) {
     DSEC_CO_LET(bool changed, co_await GatherEvents(*sandbox, false));
     const std::string handle = sandbox->record.handle;
     const auto probe = [&] { return Result<bool>(host_.backend.DiskIsFull(handle)); };
@@ -93,7 +97,7 @@ Task<SecurityEvents> Sandboxes::Events(SandboxRef ref) {
     if (full) {
       changed |= UpdateEvent(sandbox->record.events, {"limit_hit", "disk_mb", "the disk was full"});
     }
-    if (changed && Running(*sandbox)) DSEC_CO_TRY(co_await Remember(*sandbox));
+    if (changed && Alive(*sandbox)) DSEC_CO_TRY(co_await Remember(*sandbox));
   }
   DSEC_CO_LET(std::optional<Record> record, co_await Find(ref));
   if (!record) co_return NoSuchSandbox(ref.id);
@@ -102,7 +106,7 @@ Task<SecurityEvents> Sandboxes::Events(SandboxRef ref) {
 }
 
 Task<> Sandboxes::NoteFindings(Sandbox& sandbox, const std::vector<Finding>& findings) {
-  if (findings.empty() || !Running(sandbox)) co_return Ok();
+  if (findings.empty() || !Alive(sandbox)) co_return Ok();
   for (const Finding& finding : findings) {
     AddEvent(sandbox.record.events, {finding.kind, finding.path, finding.detail});
   }

@@ -50,6 +50,10 @@ Task<ImageInfo> Packer::PackDiff(SandboxRef ref, std::string op_id, std::string 
   const Result<> remembered =
       co_await store_.Put(key, EncodePacked(packed), box->host.settings.node.keep_ended);
   log::IfFailed("remember a pack", remembered);
+  const Operation operation{"pack", op_id, JsonObject().Add("name", name).Finish()};
+  const Json result =
+      JsonObject().Add("name", packed.image.name).Add("digest", packed.image.digest).Finish();
+  co_await box->journal.Note(operation, result.text);
   co_return std::move(packed.image);
 }
 

@@ -59,6 +59,14 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("relayed", record.relayed);
   visit("network_mended_at", record.network_mended_at);
   visit("events", record.events);
+  visit("pause_after", record.info.pause_after);
+  visit("paused_at", record.info.paused_at);
+  visit("paused_by", record.info.paused_by);
+  visit("worker", record.info.worker);
+  visit("key_hash", record.key_hash);
+  visit("first_network", record.first_network);
+  visit("forked_from", record.forked_from);
+  visit("had_journal", record.had_journal);
 }
 
 template <typename AnyImage, typename Visit>
@@ -89,6 +97,10 @@ json::value ToJson(const std::optional<T>& value) {
 json::value ToJson(const std::optional<CommandLine>& line) {
   if (!line) return {};
   return std::visit([](const auto& form) { return json::value_from(form); }, *line);
+}
+
+json::value ToJson(const std::optional<Pauser>& pauser) {
+  return pauser ? json::value(NameOf(*pauser)) : json::value();
 }
 
 json::value ToJson(const std::vector<LayerInfo>& layers) {
@@ -132,6 +144,10 @@ void FromJson(const json::value& value, std::optional<double>& target) {
 void FromJson(const json::value& value, std::optional<CommandLine>& target) {
   if (value.is_string()) target = json::value_to<std::string>(value);
   if (value.is_array()) target = json::value_to<std::vector<std::string>>(value);
+}
+
+void FromJson(const json::value& value, std::optional<Pauser>& target) {
+  if (!value.is_null()) target = PauserNamed(value.as_string()).value_or(Pauser::kCaller);
 }
 
 void FromJson(const json::value& value, std::vector<LayerInfo>& target) {
@@ -207,7 +223,7 @@ std::string DigestOf(const SandboxSpec& spec) {
   // Without the secrets' values, which could be guessed from a stored digest.
   json::array secret_names;
   for (const auto& [name, value] : spec.secrets) secret_names.emplace_back(name);
-  const json::array parts = {
+  json::array parts = {
       spec.image,
       ToJson(spec.layers),
       spec.backend,
@@ -231,6 +247,7 @@ std::string DigestOf(const SandboxSpec& spec) {
       ToJson(spec.ready),
       ToJson(spec.ready_timeout),
   };
+  if (spec.worker) parts.emplace_back("worker");
   return Sha256Hex(json::serialize(parts));
 }
 

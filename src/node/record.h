@@ -22,6 +22,12 @@ struct Record {
   // On the steady clock. A command that began before then may have lost a connection.
   double network_mended_at = 0;
   SecurityEvents events;
+  std::string key_hash;  // Of a worker's key.
+
+  // For its journal's first entry.
+  std::vector<std::string> first_network;
+  std::string forked_from;
+  bool had_journal = false;  // When it ended.
 
   // For packs and forks, as resolved at the create.
   ImageInfo image;  // The whole stack, with the sandbox's own context applied.

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "node/masking.h"
 #include "node/network.h"
+#include "node/reclaiming.h"
 
 namespace dsec::node {
 namespace {
@@ -25,6 +26,7 @@ double StalledOf(const Message& result) {
   // In whole microseconds, so that a stored copy of the sum equals it.
   const double micros = static_cast<double>(result.Int(Tag::kStalled)) +
                         static_cast<double>(result.Int(Tag::kStoreWait)) +
+                        static_cast<double>(result.Int(Tag::kReclaimWait)) +
                         static_cast<double>(result.Int(Tag::kOutageWait));
   return std::min(micros / 1e6, result.Seconds(Tag::kDuration));
 }
@@ -44,6 +46,14 @@ Result<> AddStoreWait(Message& result, const Host& host, Link& link) {
                                            host.settings.node.max_stall_share));
   result.AddSeconds(Tag::kStoreWait, waited);
   return {};
+}
+
+// What was for the store has been counted.
+void AddReclaimWait(Message& result, Sandbox& box) {
+  const double io_wait = result.Seconds(Tag::kIoWait) - result.Seconds(Tag::kStoreWait);
+  const double blamed =
+      BlameForMemory(box, SpanOf(result).start, result.Seconds(Tag::kMemoryWait), io_wait);
+  if (blamed > 0) result.AddSeconds(Tag::kReclaimWait, blamed);
 }
 
 // The guest knows when the command waited for its caller, and the node when no caller could come.
@@ -101,10 +111,11 @@ class Follower : public OutputSource {
 
 }  // namespace
 
-Task<std::optional<Answer>> Collect(Link& link, double seconds, int64_t max_output) {
+Task<std::optional<Answer>> Collect(Link& link, double seconds, bool callers, int64_t max_output) {
   std::array<std::string, 2> output;
   while (true) {
-    DSEC_CO_LET(std::optional<Message> message, co_await link.Poll(seconds));
+    auto waiting = callers ? link.Poll(seconds) : link.Await(seconds);
+    DSEC_CO_LET(std::optional<Message> message, co_await std::move(waiting));
     if (!message) co_return std::nullopt;
     if (!message->Is(Kind::kOutput)) co_return Answer{std::move(*message), std::move(output)};
     std::string& kept = output.at(message->Int(Tag::kStream) == 0 ? 0 : 1);
@@ -120,6 +131,7 @@ Message Judge(Message last, Host& host, Link& link) {
   if (fair && last.Is(Kind::kResult)) fair = AddStoreWait(last, host, link);
   if (fair && last.Is(Kind::kResult)) {
     host.troubles.Look();
+    AddReclaimWait(last, link.Box());
     AddOutageWait(last, host.troubles);
     fair = Excuse(last, host);
     if (fair) fair = CheckNetworkSince(link.Box(), SpanOf(last).start, SpanOf(last).end);
@@ -129,15 +141,22 @@ Message Judge(Message last, Host& host, Link& link) {
 
 Task<Message> JudgeOnce(Sandbox& box, std::string process, Message last, Link& link) {
   if (!last.Is(Kind::kResult)) co_return last;
-  const std::string key = process + "\nverdict";  // No op_id holds a line break.
+  const std::string key = VerdictKey(process);
   const StringMap no_secrets;
   DSEC_CO_TRY(co_await box.journal.Load());
-  Answer verdict{Judge(std::move(last), box.host, link)};
+  const Turns::Turn turn = co_await box.host.turns.Take(box.record.handle + key);
   if (box.journal.Has(key)) {
-    DSEC_CO_LET(verdict, co_await box.journal.Read(key, std::nullopt, no_secrets));
-  } else if (Running(box)) {
-    log::IfFailed("store a verdict", co_await box.journal.Append(key, "", verdict, no_secrets));
+    if (last.Has(Tag::kAlone)) link.Guard()->SawNoProcess();
+    DSEC_CO_LET(Answer stored, co_await box.journal.Read(key, std::nullopt, no_secrets));
+    co_return std::move(stored.last);
   }
+  Answer verdict{Judge(std::move(last), box.host, link)};
+  const Operation operation{"wait", "", JsonObject().Add("process", process).Finish()};
+  const Journal::Claim claim{key};
+  const Result<int64_t> seq = co_await box.journal.Begin(operation, claim);
+  const Result<> stored =
+      co_await box.journal.Finish(seq.value_or(Journal::kUnlisted), claim, verdict, no_secrets);
+  log::IfFailed("store a verdict", stored);
   co_return std::move(verdict.last);
 }
 

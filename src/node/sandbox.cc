@@ -11,10 +11,39 @@ Failure Ended(const SandboxInfo& info) {
               fmt::format("sandbox {} is {}: {}", info.id, NameOf(info.state), info.reason));
 }
 
+double TimePaused(const Sandbox& sandbox) {
+  return sandbox.paused_before + (Paused(sandbox) ? SteadyTime() - sandbox.paused_since : 0);
+}
+
+void Wake(Sandbox& sandbox) {
+  ++sandbox.entries;
+  sandbox.drained = false;
+  if (sandbox.reclaiming != nullptr) sandbox.reclaiming->cancelled = true;
+  if (sandbox.place.ticket) sandbox.place.ticket->load.Stir(SteadyTime());
+}
+
+Task<> Remember(const Sandbox& sandbox) {
+  const SandboxInfo& info = sandbox.record.info;
+  return sandbox.host.store.Put({info.project, kLive, info.id}, EncodeRecord(sandbox.record),
+                                std::nullopt);
+}
+
+Use::Use(std::shared_ptr<Sandbox> sandbox, std::shared_ptr<Sandbox> worker)
+    : sandbox_(std::move(sandbox)), worker_(std::move(worker)) {
+  ++sandbox_->uses;
+  if (!worker_) return;
+  ++sandbox_->worker_uses;
+  ++worker_->uses;
+}
+
 Use::~Use() {
-  if (--sandbox_->uses > 0) return;
-  sandbox_->idle_since = SteadyTime();
-  sandbox_->host.on_idle(*sandbox_);
+  if (worker_) --sandbox_->worker_uses;
+  for (Sandbox* used : {sandbox_.get(), worker_.get()}) {
+    if (used == nullptr || --used->uses > 0) continue;
+    used->idle_since = SteadyTime();
+    if (used->place.ticket) used->place.ticket->load.Stir(used->idle_since);
+    used->host.on_deadlines_moved(*used);
+  }
 }
 
 }  // namespace dsec::node

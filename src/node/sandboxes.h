@@ -8,8 +8,10 @@
 #include "model/image.h"
 #include "model/sandbox_service.h"
 #include "model/state_store.h"
+#include "node/ended_journals.h"
 #include "node/sandbox.h"
 #include "node/startup.h"
+#include "node/steward.h"
 #include "node/turns.h"
 
 namespace dsec::node {
@@ -24,17 +26,32 @@ class Sandboxes {
   Sandboxes(Loop& loop, Backend& backend, Egress& egress, ImageService& images, StateStore& store,
             Settings settings);
 
-  // Once, before all else.
+  // Once, before all else. In recovery.cc.
   Task<> Recover();
 
+  // In creation.cc, like the others that start a sandbox.
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec);
+
   Task<SandboxInfo> Get(SandboxRef ref);
   Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter);
   Task<SandboxInfo> Stop(SandboxRef ref);
   Task<std::vector<SandboxInfo>> Fork(SandboxRef ref, std::string op_id, int count, bool memory);
 
-  // Fails unless the sandbox is running.
+  // Resumes it if it is paused. Fails if it has ended.
   Task<Use> Enter(SandboxRef ref);
+  // The same, but one that has ended is returned too, for what its journal can answer.
+  Task<Use> EnterOrRecall(SandboxRef ref);
+  // Neither resumes it nor counts as use. Only Recall returns one that has ended.
+  Task<std::shared_ptr<Sandbox>> Look(SandboxRef ref);
+  Task<std::shared_ptr<Sandbox>> Recall(SandboxRef ref);
+  // Null unless it is listed here. It may have just ended.
+  std::shared_ptr<Sandbox> Live(const SandboxRef& ref) const;
+  // Those that are alive.
+  std::vector<std::shared_ptr<Sandbox>> Visible(const Caller& caller) const;
+  std::optional<Caller> FindWorker(std::string_view key);
+
+  Host& GetHost() { return host_; }
+  const std::string& Name() const { return name_; }
 
   // Starts a sandbox that is neither listed nor recorded, and ends with the result, its owner or
   // the server. It needs no place, or a full node could grade nothing.
@@ -47,21 +64,27 @@ class Sandboxes {
   Task<> NoteFindings(Sandbox& sandbox, const std::vector<Finding>& findings);
 
  private:
-  static constexpr const char* kLive = "sandbox";  // A kind of record in the store.
+  static constexpr const char* kEnded = "ended";  // A kind of record in the store.
+  static StateStore::Key KeyOf(const SandboxInfo& info, const char* kind) {
+    return {info.project, kind, info.id};
+  }
 
   // The id follows from the op_id, so finding a repeat needs no second index.
   std::string IdFor(const Caller& caller, const std::string& op_id) const;
-  std::shared_ptr<Sandbox> Live(const SandboxRef& ref) const;
-  std::shared_ptr<Sandbox> Admit(Record record, Gate::Pass place);
+  std::shared_ptr<Sandbox> Admit(Record record, Place place);
+  // By `deadline`, on the steady clock.
+  Task<Place> TakePlace(const SandboxInfo& info, double deadline);
+  // Fails if the caller is a worker that has ended, so that it leaves nothing behind.
+  Result<> CheckWorker(const Caller& caller) const;
   std::string JournalPath(const std::string& id) const;
+  Task<> RecoverRecords();
   Task<std::optional<Record>> Find(SandboxRef ref);
-  Task<SandboxInfo> Build(SandboxRef ref, const SandboxSpec& spec);
+  Task<SandboxInfo> Build(SandboxRef ref, SandboxSpec spec);
 
   // Starts a sandbox and makes it ready. Once `sandbox` is set, the caller must either Abandon it,
   // or Remember and Publish it.
-  Task<> Launch(Record record, Gate::Pass place, const SandboxSpec& spec,
-                const Blueprint& blueprint, std::shared_ptr<Sandbox>& sandbox);
-  Task<> Remember(const Sandbox& sandbox);
+  Task<> Launch(Record record, Place place, const SandboxSpec& spec, const Blueprint& blueprint,
+                std::shared_ptr<Sandbox>& sandbox);
   void Publish(const std::shared_ptr<Sandbox>& sandbox);
   void Abandon(Sandbox& sandbox);
   static Failure NoSuchSandbox(const std::string& id);
@@ -69,8 +92,8 @@ class Sandboxes {
   static Failure Unseen(Error error);
 
   // In forks.cc.
-  Task<std::vector<Gate::Pass>> TakePlaces(size_t count);
-  Task<std::vector<SandboxInfo>> Copy(Use original, std::vector<std::string> ids,
+  Task<std::vector<Place>> TakePlaces(const SandboxInfo& like, size_t count);
+  Task<std::vector<SandboxInfo>> Copy(Use original, Caller caller, std::vector<std::string> ids,
                                       std::string request);
   Task<> RecordCopies(const std::vector<std::shared_ptr<Sandbox>>& copies);
   Task<> ForgetCopies(StateStore::Record list);
@@ -90,13 +113,15 @@ class Sandboxes {
   void EndSoon(Sandbox& sandbox, SandboxState state, std::string reason);
   void NoticeIfLost(Sandbox& sandbox);
 
+  // In expiry.cc.
   void Schedule(const Sandbox& sandbox);
   Task<> Expire();
-  Task<> StopIfIdle(std::shared_ptr<Sandbox> sandbox);
+  Task<> RetireIfIdle(std::shared_ptr<Sandbox> sandbox);
 
   Host host_;
   ImageService& images_;
-  StateStore& store_;
+  Steward steward_{host_};
+  EndedJournals ended_journals_{JournalPath(""), host_.settings.node, host_.workers};
   std::string name_;
   Gate places_;
   Gate gathering_;
@@ -104,6 +129,7 @@ class Sandboxes {
   Gate copying_{"a turn to copy", std::clamp<int64_t>(std::ssize(CpuPicker::OwnCpus()), 2, 16),
                 INT64_MAX};
   std::unordered_map<std::string, std::shared_ptr<Sandbox>> live_;
+  std::unordered_map<std::string, std::weak_ptr<Sandbox>> workers_;  // By their key's hash.
   Turns creating_;
   bool watching_relay_ = false;
   double next_expiry_ = kForever;

@@ -77,8 +77,10 @@ Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool h
 Result<Blueprint> Compose(const SandboxSpec& spec, const std::vector<ImageInfo>& images,
                           const Limits& limits, const ImageSettings& settings) {
   DSEC_LET(const ImageInfo base, Flatten(images, settings));
-  Blueprint blueprint{
-      .plan = {.limits = limits}, .context = base.context, .start = spec.start, .image = base};
+  Blueprint blueprint{.plan = {.limits = limits, .latency = spec.qos == "latency"},
+                      .context = base.context,
+                      .start = spec.start,
+                      .image = base};
   for (const LayerInfo& layer : base.layers) blueprint.plan.layers.push_back(layer.digest);
   ProcessContext& context = blueprint.context;
   for (const auto& [name, value] : spec.context.env) context.env[name] = value;

@@ -1,13 +1,13 @@
 #include "node/verifier.h"
 
-#include "base/log.h"
-#include "base/sha256.h"
 #include "base/text.h"
 #include "node/black_box.h"
 #include "node/checks.h"
 #include "node/commands.h"
 #include "node/files.h"
 #include "node/masking.h"
+#include "node/operations.h"
+#include "node/recording.h"
 #include "node/verdicts.h"
 #include "workflow/verify/plan.h"
 #include "workflow/verify/rewards.h"
@@ -18,38 +18,6 @@ namespace {
 using Unlisted = std::shared_ptr<const Use>;
 
 constexpr int64_t kGraderOutput = 1 << 20;
-
-// The tests, hashed on their way through so that a repeat can be told from a clash.
-class HashedTests : public ByteSource {
- public:
-  explicit HashedTests(ByteSource& source) : source_(source) {}
-
-  // Once, before all else.
-  Task<bool> Any() {
-    DSEC_CO_LET(first_, co_await Read());
-    co_return !first_.empty();
-  }
-
-  Task<std::string> Read() override {
-    if (!first_.empty() || ended_) co_return std::exchange(first_, {});
-    DSEC_CO_LET(std::string piece, co_await source_.Read());
-    hash_.Update(piece);
-    ended_ = piece.empty();
-    co_return piece;
-  }
-
-  Task<std::string> DigestWith(const VerifySpec& spec) {
-    while (!ended_) DSEC_CO_TRY(co_await Read());
-    hash_.Update(verify::DigestOf(spec));
-    co_return Hex(hash_.Finish());
-  }
-
- private:
-  ByteSource& source_;
-  Sha256 hash_;
-  std::string first_;
-  bool ended_ = false;
-};
 
 // The agent's files can keep a grader from starting in many ways. If those raised, an agent could
 // have a bad rollout thrown away.
@@ -101,7 +69,8 @@ class Examination {
 
  private:
   Result<Blueprint> Draft(const std::vector<ImageInfo>& images) const {
-    return Compose({}, images, box_->record.info.limits, box_->host.settings.image);
+    return Compose({.qos = box_->record.info.qos}, images, box_->record.info.limits,
+                   box_->host.settings.image);
   }
 
   Task<Unlisted> Start(Blueprint blueprint) {
@@ -119,6 +88,7 @@ class Examination {
     record.info.id += "-" + RandomHex(4);
     record.info.network = spec_.network;
     record.info.stop_after.reset();
+    record.info.pause_after.reset();
     record.info.max_lifetime.reset();
     co_return co_await sandboxes_.StartUnlisted(box_, std::move(record), spec, blueprint);
   }
@@ -169,7 +139,7 @@ Result<VerifySpec> CheckVerifySpec(VerifySpec spec, const Host& host) {
 }  // namespace
 
 Task<Verdict> Verifier::Verify(SandboxRef ref, VerifySpec spec, ByteSource& tests) {
-  DSEC_CO_LET(const Use box, co_await sandboxes_.Enter(ref));
+  DSEC_CO_LET(const Use box, co_await sandboxes_.EnterOrRecall(ref));
   DSEC_CO_LET(spec, CheckVerifySpec(std::move(spec), box->host));
   if (spec.start_as_original && !box->record.start) {
     co_return Fail(Code::kInvalidArgument, "start is true, but the sandbox was made without one");
@@ -178,24 +148,44 @@ Task<Verdict> Verifier::Verify(SandboxRef ref, VerifySpec spec, ByteSource& test
   const Turns::Turn turn = co_await verifying_.Take(ref.id + key);
   DSEC_CO_TRY(co_await box->journal.Load());
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*box));
-  HashedTests hashed(tests);
-  DSEC_CO_LET(const bool has_tests, co_await hashed.Any());
   if (box->journal.Has(key)) {
-    DSEC_CO_LET(const std::string digest, co_await hashed.DigestWith(spec));
+    HashedSource hashed(tests);
+    DSEC_CO_LET(const std::string digest, co_await hashed.DigestWith(verify::DigestOf(spec)));
     Result<Answer> stored = co_await box->journal.Read(key, digest, *secrets);
     if (stored) co_return ToVerdict(std::move(*stored));
     co_return stored.error().code == Code::kConflict ? wire::Clash(spec.op_id)
                                                      : Fail(stored.error());
   }
+  if (!Alive(*box)) co_return Ended(box->record.info);
 
+  // Grading changes nothing, so one that a crash cut short simply starts over.
+  const Operation operation = DescribeVerify(spec, *secrets);
+  const Journal::Claim none;
+  DSEC_CO_LET(Recording recording, co_await Recording::Begin(*box, operation, false, none));
+  RecordedContent recorded(*box, recording.Seq(), *secrets, tests);
+  HashedSource hashed(recorded);
+  Result<Verdict> verdict = co_await Examine(box, ref.caller, spec, hashed);
+  if (verdict) {
+    DSEC_CO_LET(std::string digest, co_await hashed.DigestWith(verify::DigestOf(spec)));
+    if (box->journal.CheckRoom()) recording.SetClaim({key, std::move(digest)});
+  }
+  Answer answer = verdict ? ToAnswer(*verdict) : Done();
+  co_await recording.End(verdict, std::move(answer));
+  co_return verdict;
+}
+
+Task<Verdict> Verifier::Examine(Use box, Caller caller, const VerifySpec& spec,
+                                HashedSource& tests) {
+  DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*box));
+  DSEC_CO_LET(const bool has_tests, co_await tests.Any());
   std::vector<ImageInfo> images = {box->record.image};
   for (const std::string& name : spec.layers) {
-    DSEC_CO_LET(images.emplace_back(), co_await images_.Inspect(ref.caller, name));
+    DSEC_CO_LET(images.emplace_back(), co_await images_.Inspect(caller, name));
   }
-  DSEC_CO_LET(const ImageHold fitted, co_await images_.Fit(ref.caller, images));
+  DSEC_CO_LET(const ImageHold fitted, co_await images_.Fit(caller, images));
   Examination examination(sandboxes_, box, spec, *secrets);
-  Result<Verdict> verdict = co_await examination.Run(images, has_tests, hashed);
-  if (!Running(*box)) co_return Ended(box->record.info);  // And its graders were cut short.
+  Result<Verdict> verdict = co_await examination.Run(images, has_tests, tests);
+  if (!Alive(*box)) co_return Ended(box->record.info);  // And its graders were cut short.
   if (!verdict) {
     // Only the grader was lost, and another can take its place.
     if (verdict.error().code == Code::kSandboxLost) verdict.error().code = Code::kUnavailable;
@@ -205,13 +195,7 @@ Task<Verdict> Verifier::Verify(SandboxRef ref, VerifySpec spec, ByteSource& test
   for (const auto& [kind, path, detail] : examination.Findings()) {
     verdict->findings.push_back({kind, Masked(path, *secrets), Masked(detail, *secrets)});
   }
-  DSEC_CO_LET(const std::string digest, co_await hashed.DigestWith(spec));
   DSEC_CO_TRY(co_await sandboxes_.NoteFindings(*box, verdict->findings));
-  if (Running(*box) && !box->journal.Full()) {
-    const Answer answer = ToAnswer(*verdict);
-    const Result<> stored = co_await box->journal.Append(key, digest, answer, *secrets);
-    log::IfFailed("store a verdict", stored);
-  }
   co_return verdict;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "node/recording.h"
 #include "node/sandboxes.h"
 
 namespace dsec::node {
@@ -12,6 +13,8 @@ class Verifier {
   Task<Verdict> Verify(SandboxRef ref, VerifySpec spec, ByteSource& tests);
 
  private:
+  Task<Verdict> Examine(Use box, Caller caller, const VerifySpec& spec, HashedSource& tests);
+
   Sandboxes& sandboxes_;
   ImageService& images_;
   Turns verifying_;

@@ -23,6 +23,9 @@ enum class Kind : uint8_t {
   kStatus = 11,     // -> kOk with kVersion, kBusy, kKilledByHost, kSecret...
   // -> kOk once all commands stand still. They and their timeouts do until the connection closes.
   kFreeze = 12,
+  // The same until a kResume. -> kOk; after a second, even if a process is still in the kernel
+  kPause = 13,
+  kResume = 14,  // -> kOk
 
   // kId, kDigest, kScript or kArgument..., kShell, kEnv..., kCwd, kUser, kTimeout, kBytes,
   // kKeepOpen, kMaxOutput, kMerge, kLossless, kRows, kCols, kCpu..., kBackground -> kProcess if
@@ -41,7 +44,7 @@ enum class Kind : uint8_t {
   kProcess = 40,  // kId, kPid, kText, kBusy, kTerminal, kCpu...
   kOutput = 41,   // kStream, kOffset, kBytes
   // kExitCode or kNumber, kTimedOut, kOutOfMemory, kKilledByHost, kTotal twice, kDuration,
-  // kCpuTime, kStalled, kShellExited, kIoWait, kAlone, kSpan twice, kHeld...
+  // kCpuTime, kStalled, kShellExited, kIoWait, kMemoryWait, kAlone, kSpan twice, kHeld...
   kResult = 42,
   kFile = 43,  // kPath, kMode, kTotal, kUid, kGid, kModified, kText
 
@@ -103,6 +106,8 @@ enum class Tag : uint8_t {
   kIoWait = 44,     // How long some process of the sandbox waited for a disk.
   kAlone = 45,      // As this is sent, the sandbox has no process but the guest.
   kStoreWait = 46,  // Added by the node: the part of kIoWait that was for the store.
+  kMemoryWait = 47,
+  kReclaimWait = 48,  // Added by the node: the waits for memory that it had taken or lacked.
   // Both come in pairs, a start and an end, in microseconds on the host's steady clock.
   kSpan = 50,
   kHeld = 51,        // The command may have waited for input, or for its output to be taken.

@@ -5,15 +5,12 @@
 #include <boost/json/object.hpp>
 #include <csignal>
 
-#include "api/native/encodings.h"
 #include "api/native/fields.h"
-#include "api/native/json_writer.h"
+#include "base/base64.h"
+#include "base/json_writer.h"
 
 namespace dsec::fusion {
 namespace {
-
-using native::Json;
-using native::JsonObject;
 
 constexpr double kUsualTimeout = 10;
 
@@ -27,7 +24,7 @@ Result<StringMap> DecodeFiles(const boost::json::value& files) {
     std::string text;
     DSEC_TRY(native::Convert(content, "each of files", text));
     std::erase_if(text, [](char letter) { return letter == '\n' || letter == '\r'; });
-    std::optional<std::string> bytes = native::FromBase64(text);
+    std::optional<std::string> bytes = FromBase64(text);
     if (!bytes) {
       return Fail(Code::kInvalidArgument,
                   fmt::format("files[\"{:.200}\"] is not base64", std::string_view(path)));
@@ -85,7 +82,7 @@ std::string Reply(std::string_view status, std::string_view message,
                   const std::optional<CallResult>& run) {
   StringMap files;
   if (run) {
-    for (const auto& [path, content] : run->files) files[path] = native::ToBase64(content);
+    for (const auto& [path, content] : run->files) files[path] = ToBase64(content);
   }
   return JsonObject()
       .Add("status", status)

@@ -31,6 +31,14 @@ Result<std::string> BearerKey(const http::Request& request) {
   return std::string(Trim(header.substr(kScheme.size())));
 }
 
+// Which sandboxes and jobs it sees is for the service to decide.
+bool OpenToWorkers(const Route& route) {
+  const std::string_view pattern = route.pattern;
+  if (pattern.starts_with("/v1/sandboxes")) return !pattern.ends_with("/pack");
+  return route.method == "GET" && (pattern.starts_with("/v1/jobs") || pattern == "/v1/images" ||
+                                   pattern == "/v1/images/{name}");
+}
+
 class NativeApi : public http::Handler {
  public:
   NativeApi(Services services, Authenticator authenticate, ServerSettings settings)
@@ -63,12 +71,16 @@ class NativeApi : public http::Handler {
 
   bool IsUrgent(const http::Request& request) const override { return Gets(request, kHealthPath); }
 
-  // Stopping a sandbox, signalling a process and closing a shell.
+  // Stopping or pausing, signalling a process and closing a shell. A lease must not lapse in a
+  // queue.
   bool Relieves(const http::Request& request) const override {
     constexpr std::string_view kSandboxes = "/v1/sandboxes/";
     const std::string_view path = request.path;
+    if (path.starts_with("/v1/jobs/")) return request.method != "GET";
     if (!path.starts_with(kSandboxes)) return false;
-    if (request.method != "DELETE") return request.method == "POST" && path.ends_with("/signal");
+    if (request.method != "DELETE") {
+      return request.method == "POST" && (path.ends_with("/signal") || path.ends_with("/pause"));
+    }
     const auto parts = Split(path.substr(kSandboxes.size()), '/');
     return parts.size() == 1 || parts[1] == "shells";
   }
@@ -92,6 +104,10 @@ class NativeApi : public http::Handler {
     caller.request_id = request.id;
     DSEC_CO_LET(http::Router::Match match, router_.Find(request.method, request.path));
     const Route& route = routes_[match.route];
+    if (!caller.worker.empty() && !OpenToWorkers(route)) {
+      co_return Fail(Code::kPermissionDenied,
+                     "a worker's key can only use its job's sandboxes, and look at images");
+    }
     DSEC_CO_LET(Query query, Query::Parse(request.query, route.parameters));
     Call call(exchange, settings_, std::move(caller), std::move(match.arguments), std::move(query));
     co_return co_await route.serve(call, services_);
@@ -108,8 +124,8 @@ class NativeApi : public http::Handler {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto routes : {SandboxRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(),
-                            CallRoutes(), NetworkRoutes(), VerifyRoutes()}) {
+  for (const auto routes : {SandboxRoutes(), JobRoutes(), ProcessRoutes(), FileRoutes(),
+                            ImageRoutes(), CallRoutes(), NetworkRoutes(), VerifyRoutes()}) {
     all.insert(all.end(), routes.begin(), routes.end());
   }
   return all;

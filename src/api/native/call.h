@@ -27,8 +27,9 @@ class Call : public ByteSource {
         query_(std::move(query)) {}
 
   const Caller& Who() const { return caller_; }
-  // The path's first variable part, as a sandbox.
+  // The path's first variable part, as a sandbox or a job.
   SandboxRef Box() const { return {caller_, arguments_.front()}; }
+  JobRef Job() const { return {caller_, arguments_.front()}; }
   // Its last one: a process, a shell or an image.
   const std::string& Name() const { return arguments_.back(); }
   const Query& Parameters() const { return query_; }

@@ -35,6 +35,7 @@ Task<SandboxSpec> ReadSandboxSpec(JsonBody body) {
       .Optional("stop_after", spec.stop_after)
       .Optional("max_lifetime", spec.max_lifetime)
       .Optional("job", spec.job)
+      .Optional("worker", spec.worker)
       .Optional("labels", spec.labels)
       .Optional("secrets", spec.secrets)
       .Optional("ready", spec.ready)
@@ -42,6 +43,7 @@ Task<SandboxSpec> ReadSandboxSpec(JsonBody body) {
   ReadContext(fields, spec.context);
   ReadStart(fields, spec.start, spec.start_image_command);
   DSEC_CO_TRY(fields.Finish());
+  if (spec.pause_after == 0.0) spec.pause_after = kForever;
   if (spec.stop_after == 0.0) spec.stop_after = kForever;
   co_return spec;
 }
@@ -150,6 +152,13 @@ Task<std::vector<std::string>> ReadDiffIds(JsonBody body) {
   std::vector<std::string> diff_ids;
   DSEC_CO_TRY(Fields(object).Required("diff_ids", diff_ids).Finish());
   co_return diff_ids;
+}
+
+Task<double> ReadLeaseTime(JsonBody body) {
+  DSEC_CO_LET(const json::object object, co_await ReadObject(body));
+  double ttl = 0;
+  DSEC_CO_TRY(Fields(object).Required("ttl", ttl).Finish());
+  co_return ttl;
 }
 
 Task<> ReadNoFields(JsonBody body) {

@@ -44,16 +44,48 @@ Json Encode(const SandboxInfo& sandbox) {
       .Add("max_tasks", sandbox.limits.max_tasks)
       .Add("network", sandbox.network)
       .Add("qos", sandbox.qos)
+      .Add("pause_after", sandbox.pause_after)
       .Add("stop_after", sandbox.stop_after)
       .Add("max_lifetime", sandbox.max_lifetime)
       .Add("job", sandbox.job)
+      .Add("worker", sandbox.worker)
       .Add("labels", sandbox.labels)
       .Add("env", sandbox.context.env)
       .Add("cwd", sandbox.context.cwd)
       .Add("user", sandbox.context.user)
       .Add("secret_names", sandbox.secret_names)
       .Add("created_at", sandbox.created_at)
+      .Add("paused_at", sandbox.paused_at)
+      .Add("paused_by",
+           sandbox.paused_by ? std::optional(NameOf(*sandbox.paused_by)) : std::nullopt)
       .Add("ended_at", sandbox.ended_at)
+      .Finish();
+}
+
+Json Encode(const PauseReport& report) {
+  return JsonObject()
+      .Add("sandbox", Encode(report.sandbox))
+      .Add("reclaimed", report.reclaimed)
+      .Add("left", report.left)
+      .Add("swapped", report.swapped)
+      .Add("not_reclaimed", report.not_reclaimed)
+      .Finish();
+}
+
+Json Encode(const JobInfo& job) {
+  std::optional<Json> lease;
+  if (job.lease) {
+    lease = JsonObject()
+                .Add("ttl", job.lease->ttl)
+                .Add("expires_in", job.lease->expires_in)
+                .Add("lapsed", job.lease->lapsed)
+                .Finish();
+  }
+  return JsonObject()
+      .Add("name", job.name)
+      .Add("running", job.running)
+      .Add("paused", job.paused)
+      .Add("lease", lease)
       .Finish();
 }
 

@@ -3,21 +3,28 @@
 #include <string_view>
 #include <vector>
 
-#include "api/native/json_writer.h"
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "model/call.h"
 #include "model/command.h"
 #include "model/event.h"
 #include "model/file.h"
 #include "model/image.h"
+#include "model/job.h"
+#include "model/journal.h"
 #include "model/layer_mounts.h"
 #include "model/sandbox.h"
+#include "model/usage.h"
 #include "model/verify.h"
 
 // The model's values as the API shows them.
 namespace dsec::native {
 
 Json Encode(const SandboxInfo& sandbox);
+Json Encode(const PauseReport& report);
+Json Encode(const JobInfo& job);
+Json Encode(const Stats& stats);
+Json Encode(const JournalEntry& entry);
 Json Encode(const CommandResult& result);
 Json Encode(const ProcessInfo& process);
 Json Encode(const FileInfo& file);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <variant>
 
-#include "api/native/json_writer.h"
+#include "base/json_writer.h"
 #include "base/loop.h"
 #include "model/image.h"
 

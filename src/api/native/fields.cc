@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "api/native/encodings.h"
+#include "base/base64.h"
 #include "base/json_text.h"
 
 namespace dsec::native {

@@ -56,13 +56,13 @@ Task<> WriteArchive(Call& call, const Services& services) {
 
 constexpr auto kFileRoutes = std::to_array<Route>({
     {"GET", "/v1/sandboxes/{id}/files", ReadFile, "path user framed"},
-    {"PUT", "/v1/sandboxes/{id}/files", WriteFile, "path user mode"},
-    {"DELETE", "/v1/sandboxes/{id}/files", Remove, "path user"},
+    {"PUT", "/v1/sandboxes/{id}/files", WriteFile, "path user mode op_id"},
+    {"DELETE", "/v1/sandboxes/{id}/files", Remove, "path user op_id"},
     {"GET", "/v1/sandboxes/{id}/files/stat", Stat, "path user"},
     {"GET", "/v1/sandboxes/{id}/directories", ListDirectory, "path user"},
-    {"PUT", "/v1/sandboxes/{id}/directories", MakeDirectory, "path user"},
+    {"PUT", "/v1/sandboxes/{id}/directories", MakeDirectory, "path user op_id"},
     {"GET", "/v1/sandboxes/{id}/archive", ReadArchive, "path user framed"},
-    {"PUT", "/v1/sandboxes/{id}/archive", WriteArchive, "path user"},
+    {"PUT", "/v1/sandboxes/{id}/archive", WriteArchive, "path user op_id"},
 });
 
 }  // namespace

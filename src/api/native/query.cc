@@ -65,7 +65,7 @@ Result<StringMap> Query::Assignments(std::string_view name) const {
 }
 
 Result<FileRef> Query::File() const {
-  FileRef file{.path = Text("path"), .user = Text("user")};
+  FileRef file{.path = Text("path"), .user = Text("user"), .op_id = Text("op_id")};
   if (file.path.empty()) return Bad("path", "is required");
   return file;
 }

@@ -23,7 +23,7 @@ class Query {
   Result<int64_t> Offset(std::string_view name) const;
   Result<StringMap> Assignments(std::string_view name) const;  // Each is KEY=VALUE.
 
-  Result<FileRef> File() const;             // From "path" and "user".
+  Result<FileRef> File() const;             // From "path", "user" and "op_id".
   Result<std::optional<int>> Mode() const;  // From "mode".
   Result<SandboxFilter> Filter() const;     // From "job", "label" and "all".
 

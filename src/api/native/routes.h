@@ -21,6 +21,7 @@ struct Route {
 Result<> CheckTargetName(std::string_view name);
 
 std::span<const Route> SandboxRoutes();
+std::span<const Route> JobRoutes();
 std::span<const Route> ProcessRoutes();
 std::span<const Route> FileRoutes();
 std::span<const Route> ImageRoutes();

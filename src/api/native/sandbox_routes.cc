@@ -28,6 +28,45 @@ Task<> Stop(Call& call, const Services& services) {
   co_return co_await call.Reply(Encode(sandbox));
 }
 
+Task<> Pause(Call& call, const Services& services) {
+  DSEC_CO_TRY(co_await ReadNoFields(call.Body()));
+  DSEC_CO_LET(const PauseReport report, co_await services.sandboxes.Pause(call.Box()));
+  co_return co_await call.Reply(Encode(report));
+}
+
+Task<> Resume(Call& call, const Services& services) {
+  DSEC_CO_TRY(co_await ReadNoFields(call.Body()));
+  DSEC_CO_LET(const auto sandbox, co_await services.sandboxes.Resume(call.Box()));
+  co_return co_await call.Reply(Encode(sandbox));
+}
+
+Task<> MeasureSandbox(Call& call, const Services& services) {
+  DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureSandbox(call.Box()));
+  co_return co_await call.Reply(Encode(stats));
+}
+
+Task<> MeasureNode(Call& call, const Services& services) {
+  DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureNode(call.Who()));
+  co_return co_await call.Reply(Encode(stats));
+}
+
+Task<> ReadJournal(Call& call, const Services& services) {
+  DSEC_CO_LET(const int64_t after, call.Parameters().Offset("after"));
+  const int64_t first =
+      call.Parameters().Text("after").empty() ? 0 : std::min(after, INT64_MAX - 1) + 1;
+  DSEC_CO_LET(const auto source, co_await services.sandboxes.ReadJournal(call.Box(), first));
+  DSEC_CO_TRY(co_await call.BeginLines());
+  while (true) {
+    const Result<std::optional<JournalEntry>> next = co_await source->Next();
+    if (!next) co_return co_await call.SendErrorLine(next.error());
+    const std::optional<JournalEntry>& entry = *next;
+    Json line = entry ? JsonObject().Add("type", "entry").Add("entry", Encode(*entry)).Finish()
+                      : ResultLine().Finish();
+    DSEC_CO_TRY(co_await call.SendLine(std::move(line)));
+    if (!entry) co_return Ok();
+  }
+}
+
 Task<Json> Pack(Call& call, const Services& services, Feed& /*feed*/) {
   DSEC_CO_LET(const bool has_answers, call.Parameters().Flag("answers"));
   HeadedBody body(call);
@@ -67,6 +106,11 @@ constexpr auto kSandboxRoutes = std::to_array<Route>({
     {"GET", "/v1/sandboxes", List, "job label all"},
     {"GET", "/v1/sandboxes/{id}", Get},
     {"DELETE", "/v1/sandboxes/{id}", Stop},
+    {"POST", "/v1/sandboxes/{id}/pause", Pause},
+    {"POST", "/v1/sandboxes/{id}/resume", Resume},
+    {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after"},
+    {"GET", "/v1/sandboxes/{id}/stats", MeasureSandbox},
+    {"GET", "/v1/stats", MeasureNode},
     {"POST", "/v1/sandboxes/{id}/pack", Streamed<Pack>, "answers"},
     {"POST", "/v1/sandboxes/{id}/leaks", Streamed<FindLeaks>},
     {"POST", "/v1/sandboxes/{id}/fork", Streamed<Fork>},

@@ -10,6 +10,7 @@
 
 #include "backend/container/container_backend.h"
 #include "backend/container/denials.h"
+#include "backend/container/host_memory.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -94,8 +95,9 @@ int64_t HostTerminalLimit() {
 }
 
 Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
-                                           const NodeSettings& settings,
+                                           const Settings& all_settings,
                                            const std::set<std::string>& recorded) {
+  const NodeSettings& settings = all_settings.node;
   DSEC_LET(std::optional<CgroupPaths> earlier, RecordedCgroups(data_dir));
   std::set<std::string> alive;
   for (const std::string& name : recorded) {
@@ -109,6 +111,7 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
   std::unique_ptr<Cells> cells(new Cells());
   cells->data_dir_ = data_dir;
   cells->first_uid_ = settings.first_uid;
+  cells->merge_ = all_settings.memory.merge;
   cells->slots_.resize(std::max(Identity::Slots(settings.first_uid) - jail::kCallSlots, 0));
   DSEC_LET(cells->filter_, jail::CompileFilter());
   DSEC_LET(cells->view_, jail::View::OfHost());
@@ -117,6 +120,10 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
   DSEC_LET(cells->sockets_, OpenDir(AT_FDCWD, data_dir + kSockets));
   DSEC_LET(cells->spawner_, jail::Spawner::Start(SpawnerProgram()));
   DSEC_TRY(cells->OpenCgroups(earlier, MaxTasks(settings)));
+  DSEC_TRY(cells->cgroups_->ShareCpus(all_settings.cpu.best_effort_share));
+  if (const auto set = cells->cgroups_->LimitMemory(all_settings.memory.limit_mb << 20); !set) {
+    return Fail("apply memory.limit_mb to the live sandboxes", set.error());
+  }
   DSEC_LET(const int64_t size, alive.empty() ? PoolSizeFor(data_dir, settings) : 0);
   DSEC_LET(auto pool,
            jail::DiskPool::Open(data_dir + kPoolFile, data_dir + kPoolMount, size, !alive.empty()));
@@ -164,6 +171,7 @@ Result<> Cells::Sweep(const std::set<std::string>& alive) {
 Result<> Cells::Destroy(const std::string& data_dir) {
   DSEC_LET(const std::optional<CgroupPaths> recorded, RecordedCgroups(data_dir));
   if (recorded) DSEC_TRY(jail::Cgroups::Destroy(*recorded));
+  DSEC_TRY(RestoreHostMemory(data_dir));
   for (const char* name : {kSockets, kTallies, kPoolFile, kCgroupRecord}) {
     DSEC_TRY(RemoveTree(AT_FDCWD, data_dir + name));
   }
@@ -185,9 +193,10 @@ Result<int> Cells::TakeSlot() {
   return static_cast<int>(slot - slots_.begin());
 }
 
-Result<Cell> Cells::Prepare(const std::string& origin) {
+Result<Cell> Cells::Prepare(const std::string& origin, bool latency) {
   DSEC_LET(const int slot, TakeSlot());
-  const std::string name = fmt::format("{}-{}", slot, RandomHex(6));
+  const std::string name =
+      fmt::format("{}-{}{}", slot, RandomHex(6), latency ? jail::kLatencySuffix : "");
   auto jail = Build(name, Identity::InSlot(first_uid_, slot), origin);
   if (jail) return Cell{name, std::move(*jail)};
   log::IfFailed("remove a half-made sandbox", Remove(name));
@@ -200,7 +209,9 @@ Result<jail::Jail> Cells::Build(const std::string& name, const Identity& identit
                           .filter = filter_,
                           .hidden = view_.Hidden(),
                           .program = guest_.Get(),
-                          .notices = wire::role::kForbidden};
+                          .notices = wire::role::kForbidden,
+                          .own_core = name.ends_with(jail::kLatencySuffix),
+                          .merge = merge_};
   DSEC_LET(const Fd cgroup, cgroups_->Make(name));
   DSEC_LET(parts.namespaces, jail::OpenNamespaces(*spawner_, identity, cgroup.Get()));
   DSEC_LET(const Fd guest_cgroup, cgroups_->Divide(name, identity.root));

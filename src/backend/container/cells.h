@@ -28,14 +28,14 @@ class Cells {
  public:
   // Takes over those of `recorded` that are alive, and removes every other trace of earlier
   // servers.
-  static Result<std::unique_ptr<Cells>> Open(const std::string& data_dir,
-                                             const NodeSettings& settings,
+  static Result<std::unique_ptr<Cells>> Open(const std::string& data_dir, const Settings& settings,
                                              const std::set<std::string>& recorded);
-  // Ends every cell of the data directory. No server may be using it.
+  // Ends every cell of the data directory, and undoes its changes to the host. No server may be
+  // using it.
   static Result<> Destroy(const std::string& data_dir);
 
   // `origin` names a snapshot that the disk starts as a copy of.
-  Result<Cell> Prepare(const std::string& origin = "");
+  Result<Cell> Prepare(const std::string& origin = "", bool latency = false);
   // `files` are laid over the image.
   Result<> Launch(Cell cell, const std::vector<std::string>& layers,
                   const jail::Resources& resources, const jail::Files& files);
@@ -49,6 +49,7 @@ class Cells {
   bool Alive(const std::string& name) const { return cgroups_->Populated(name); }
   Result<Fd> OpenNetworkNamespace(const std::string& name) const;
   SecurityEvents Denials(const std::string& name) const;
+  const jail::Cgroups& Groups() const { return *cgroups_; }
   const jail::DiskPool& Pool() const { return *pool_; }
   const MemoryLayers& Memory() const { return memory_; }
   // The most that one cell can be given.
@@ -67,6 +68,7 @@ class Cells {
 
   std::string data_dir_;
   uid_t first_uid_ = 0;
+  bool merge_ = false;
   std::string filter_;
   jail::View view_;
   jail::Resources capacity_;

@@ -11,6 +11,9 @@
 
 #include "backend/container/carrier.h"
 #include "backend/container/cells.h"
+#include "backend/container/gauges.h"
+#include "backend/container/host_memory.h"
+#include "backend/container/reclaim.h"
 #include "backend/container/snapshots.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -38,14 +41,15 @@ Failure Exiting() { return Fail(Code::kUnavailable, "the server is exiting"); }
 
 class ContainerBackend : public Backend {
  public:
-  ContainerBackend(Loop& loop, LayerMounts& mounts, std::string data_dir,
-                   const NodeSettings& settings)
-      : loop_(loop), mounts_(mounts), data_dir_(std::move(data_dir)), settings_(settings) {}
+  ContainerBackend(Loop& loop, LayerMounts& mounts, const Settings& settings)
+      : loop_(loop), mounts_(mounts), data_dir_(settings.server.data_dir), settings_(settings) {}
 
   Task<> Recover(Survivors survivors) override {
     std::set<std::string> names;
     for (const auto& [name, layers] : survivors) names.insert(name);
     DSEC_CO_LET(cells_, Cells::Open(data_dir_, settings_, names));
+    DSEC_CO_TRY(SetUpHostMemory(data_dir_, settings_.memory));
+    DSEC_CO_TRY(cells_->Groups().PutServerAhead());
     for (const auto& [name, digests] : survivors) {
       if (!cells_->Alive(name)) continue;
       // The sandbox has its own mounts; these only mark the layers as in use.
@@ -58,7 +62,7 @@ class ContainerBackend : public Backend {
     if (held_.empty()) {
       DSEC_CO_LET(Cell first, cells_->Prepare());
       spares_.push_back(std::move(first));
-      if (settings_.spare_cells == 0) Discard(std::exchange(spares_, {}).front().name);
+      if (settings_.node.spare_cells == 0) Discard(std::exchange(spares_, {}).front().name);
     }
     Refill();
     co_return Ok();
@@ -82,7 +86,7 @@ class ContainerBackend : public Backend {
     while (removing_ >= kMaxRemovals) co_await changed_.Wait();
     if (closing_) co_return Exiting();
     std::optional<Cell> cell;
-    if (!spares_.empty() && !plan.origin) {
+    if (!spares_.empty() && !plan.origin && !plan.latency) {
       cell.emplace(std::move(spares_.front()));
       spares_.pop_front();
     }
@@ -93,7 +97,7 @@ class ContainerBackend : public Backend {
         return Fail(Code::kOverloaded, shared.error().message);
       }
       if (!cell) {
-        DSEC_LET(cell, cells_->Prepare(DiskOf(plan.origin.get())));
+        DSEC_LET(cell, cells_->Prepare(DiskOf(plan.origin.get()), plan.latency));
         name = cell->name;
       }
       std::vector<std::string> paths = PathsOf(layers);
@@ -145,6 +149,30 @@ class ContainerBackend : public Backend {
   }
   SecurityEvents Denials(const std::string& handle) override { return cells_->Denials(handle); }
   bool DiskIsFull(const std::string& handle) override { return cells_->Pool().AtLimit(handle); }
+
+  Result<CpuUsage> MeasureCpu(const std::string& handle) override {
+    return CpuOf(cells_->Groups().PathsOf(handle));
+  }
+  Result<MemoryUsage> MeasureMemory(const std::string& handle) override {
+    return MemoryOf(cells_->Groups().PathsOf(handle));
+  }
+  Result<Usage> Measure(const std::string& handle) override {
+    const jail::CgroupPaths cell = cells_->Groups().PathsOf(handle);
+    Usage usage{.tasks = TasksOf(cell), .pressure = PressureOf(cell.unified + "/work")};
+    DSEC_LET(usage.cpu, CpuOf(cell));
+    DSEC_LET(usage.memory, MemoryOf(cell));
+    DSEC_LET(usage.disk, cells_->Pool().Used(handle));
+    return usage;
+  }
+  Result<NodeMemory> MeasureNodeMemory() override { return MemoryWithin(cells_->Groups().Root()); }
+  Result<NodeUsage> MeasureNode() override {
+    DSEC_LET(const NodeMemory memory, MeasureNodeMemory());
+    return NodeUsage{memory, StoredInZram(data_dir_), SavedByMerging(),
+                     PressureOf(cells_->Groups().Root().unified)};
+  }
+  Result<> Reclaim(const std::string& handle, const ReclaimOrder& order) override {
+    return ReclaimFrom(cells_->Groups().PathsOf(handle), order);
+  }
 
   // Safe from any thread.
   Result<> CheckShared() override {
@@ -207,7 +235,7 @@ class ContainerBackend : public Backend {
   }
 
   void Refill() {
-    while (!closing_ && std::ssize(spares_) + preparing_ < settings_.spare_cells) {
+    while (!closing_ && std::ssize(spares_) + preparing_ < settings_.node.spare_cells) {
       ++preparing_;
       loop_.Start("prepare a spare sandbox", PrepareSpare());
     }
@@ -245,7 +273,7 @@ class ContainerBackend : public Backend {
   Loop& loop_;
   LayerMounts& mounts_;
   const std::string data_dir_;
-  const NodeSettings settings_;
+  const Settings settings_;
   const int cpus_ = CpuCount();
   std::unique_ptr<Cells> cells_;
 
@@ -268,9 +296,8 @@ class ContainerBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, std::string data_dir,
-                                     const NodeSettings& settings) {
-  return std::make_unique<ContainerBackend>(loop, mounts, std::move(data_dir), settings);
+std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings) {
+  return std::make_unique<ContainerBackend>(loop, mounts, settings);
 }
 
 }  // namespace dsec::container

@@ -11,9 +11,8 @@
 
 namespace dsec::container {
 
-// The caller must be in a private mount namespace. `data_dir` is absolute.
-std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, std::string data_dir,
-                                     const NodeSettings& settings);
+// The caller must be in a private mount namespace. The data directory's path is absolute.
+std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings);
 
 // The tree that all of a node's workloads share, and its limit on tasks.
 struct NodeCgroups {

@@ -148,7 +148,7 @@ Result<Chamber> Lane::Build(Message order, int partner, const LimitGroup& group)
 }
 
 Result<std::unique_ptr<LimitGroup>> Lane::MakeGroup() {
-  return LimitGroup::Make(*site_.cgroups, site_.top, fmt::format("{}/{}", name_, ++groups_made_),
+  return LimitGroup::Make(*site_.cgroups, fmt::format("{}/{}", name_, ++groups_made_),
                           identity_.root);
 }
 

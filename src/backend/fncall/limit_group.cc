@@ -18,10 +18,9 @@ double InSeconds(std::optional<int64_t> count, double per_second) {
 
 }  // namespace
 
-Result<std::unique_ptr<LimitGroup>> LimitGroup::Make(const jail::Cgroups& cgroups,
-                                                     const jail::CgroupPaths& top, std::string name,
+Result<std::unique_ptr<LimitGroup>> LimitGroup::Make(const jail::Cgroups& cgroups, std::string name,
                                                      uid_t root) {
-  std::unique_ptr<LimitGroup> group(new LimitGroup(cgroups, top, std::move(name)));
+  std::unique_ptr<LimitGroup> group(new LimitGroup(cgroups, std::move(name)));
   DSEC_TRY(cgroups.Make(group->name_));
   DSEC_TRY(cgroups.Divide(group->name_, root));
   DSEC_LET(group->handles_, cgroups.OpenHandles(group->name_));

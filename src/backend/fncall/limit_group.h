@@ -21,8 +21,7 @@ class LimitGroup {
   };
 
   // `root` is the host uid that may start processes in it.
-  static Result<std::unique_ptr<LimitGroup>> Make(const jail::Cgroups& cgroups,
-                                                  const jail::CgroupPaths& top, std::string name,
+  static Result<std::unique_ptr<LimitGroup>> Make(const jail::Cgroups& cgroups, std::string name,
                                                   uid_t root);
   // Ends what runs in it.
   ~LimitGroup();
@@ -37,8 +36,8 @@ class LimitGroup {
   bool Clean() const;
 
  private:
-  LimitGroup(const jail::Cgroups& cgroups, const jail::CgroupPaths& top, std::string name)
-      : cgroups_(cgroups), paths_(top.Child(name)), name_(std::move(name)) {}
+  LimitGroup(const jail::Cgroups& cgroups, std::string name)
+      : cgroups_(cgroups), paths_(cgroups.PathsOf(name)), name_(std::move(name)) {}
 
   const jail::Cgroups& cgroups_;
   const jail::CgroupPaths paths_;

@@ -33,7 +33,6 @@ class Site {
   Result<> CheckShared() const;
 
   Settings settings;
-  jail::CgroupPaths top;
   std::string filter;
   jail::View view;
   std::unique_ptr<jail::Spawner> spawner;

@@ -39,6 +39,10 @@ bool IsLogLevel(std::string_view text) {
   return text == "debug" || text == "info" || text == "warning" || text == "error";
 }
 
+bool IsAdmission(std::string_view text) { return text == "forecast" || text == "current"; }
+
+bool IsSwap(std::string_view text) { return text == "host" || text == "zram" || text == "file"; }
+
 bool IsProxy(std::string_view text) { return text.empty() || egress::Proxy::Parse(text); }
 
 bool IsTarget(std::string_view text) { return text.empty() || egress::ParseTarget(text); }
@@ -61,8 +65,8 @@ Result<> CheckHook(const std::string& text) {
 }  // namespace
 
 std::vector<SettingKey> KeysOf(Settings& settings) {
-  auto& [server, sandbox, node, image, store, call, network, grading, services, languages] =
-      settings;
+  auto& [server, sandbox, node, memory, cpu, image, store, call, network, grading, services,
+         languages] = settings;
   return {
       {"server", "listen", Text{&server.listen, IsAddress, "HOST:PORT, such as 127.0.0.1:7437"}},
       {"server", "data_dir", Text{&server.data_dir, IsPath, "the path of a folder"}},
@@ -78,7 +82,9 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
       {"sandbox", "memory_mb", Whole{&sandbox.limits.memory_mb, 1, kMany}},
       {"sandbox", "disk_mb", Whole{&sandbox.limits.disk_mb, 1, kMany}},
       {"sandbox", "max_tasks", Whole{&sandbox.limits.max_tasks, 1, kMaxTasks}},
+      {"sandbox", "pause_after", Real{&sandbox.pause_after, 0, kLong}},
       {"sandbox", "stop_after", Real{&sandbox.stop_after, 0, kLong}},
+      {"sandbox", "keep_paused", Real{&sandbox.keep_paused, 0, kLong}},
       {"sandbox", "ready_timeout", Real{&sandbox.ready_timeout, kShort, kLong}},
       {"sandbox", "max_output_mb", Whole{&sandbox.max_output_mb, 1, 1024}},
 
@@ -90,8 +96,24 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
       {"node", "spare_cells", Whole{&node.spare_cells, 0, 4096}},
       {"node", "first_uid", Whole{&node.first_uid, 65536, 2'000'000'000}},
       {"node", "journal_mb", Whole{&node.journal_mb, 1, kMany}},
+      {"node", "journal_file_mb", Whole{&node.journal_file_mb, 0, 1024}},
+      {"node", "ended_journals_mb", Whole{&node.ended_journals_mb, 0, kMany}},
       {"node", "keep_ended", Real{&node.keep_ended, 0, kLong}},
       {"node", "max_stall_share", Real{&node.max_stall_share, 0, 1}},
+
+      {"memory", "limit_mb", Whole{&memory.limit_mb, 0, kMany}},
+      {"memory", "reserve_mb", Whole{&memory.reserve_mb, 0, kMany}},
+      {"memory", "admission", Text{&memory.admission, IsAdmission, "forecast or current"}},
+      {"memory", "trust_after", Real{&memory.trust_after, kShort, kLong}},
+      {"memory", "swap", Text{&memory.swap, IsSwap, "host, zram or file"}},
+      {"memory", "swap_mb", Whole{&memory.swap_mb, 0, kMany}},
+      {"memory", "merge", FlagSetting{&memory.merge}},
+      {"memory", "merge_pages_per_second", Whole{&memory.merge_pages_per_second, 50, kMany}},
+      {"memory", "cold_after", Real{&memory.cold_after, 0, kLong}},
+      {"memory", "cold_share", Real{&memory.cold_share, 0, 1}},
+
+      {"cpu", "best_effort_share", Real{&cpu.best_effort_share, 0.002, 0.2}},
+      {"cpu", "max_load", Real{&cpu.max_load, 0, kLong}},
 
       {"image", "max_size_mb", Whole{&image.max_size_mb, 1, kMany}},
       {"image", "max_entries", Whole{&image.max_entries, 1, kMany}},

@@ -138,6 +138,9 @@ Result<> ApplyNamed(std::map<std::string, Entry>& entries, std::string_view grou
     if (values == nullptr) {
       return InvalidAt(key.source(), fmt::format("'{}' must be a table: [{}]", key.str(), table));
     }
+    if (table == "services.dsec") {
+      return InvalidAt(key.source(), "[services.dsec] is built in; choose another name");
+    }
     Entry& entry = entries[std::string(key.str())];
     DSEC_TRY(ApplyTable(KeysOf(entry, table), table, *values));
     const std::string lack = LackOf(entry);

@@ -116,7 +116,7 @@ Task<ImageInfo> PackScrubbed(SandboxService& sandboxes, SandboxRef box, std::str
                            .line = std::vector<std::string>{"/dev/null", claim},
                            .context = {.cwd = "/", .user = "0:0"}};
     const Result<CommandResult> claimed = co_await sandboxes.Exec(copy, claiming);
-    const bool earlier = copies.front().state != SandboxState::kRunning ||
+    const bool earlier = copies.front().ended_at.has_value() ||
                          (!claimed && claimed.error().code == Code::kConflict);
     if (earlier) {
       DSEC_CO_TRY(co_await StopCopy(sandboxes, copy));

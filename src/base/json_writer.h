@@ -9,16 +9,16 @@
 
 // Writes JSON without building a tree. Boost's serializer is not used because it passes bytes that
 // are not UTF-8, which makes the whole text invalid, and writes 1.5 as 1.5E0.
-namespace dsec::native {
+namespace dsec {
 
 // Each byte that is not part of valid UTF-8 becomes U+FFFD.
-void Append(std::string& out, std::string_view text);
+void AppendJson(std::string& out, std::string_view text);
 // What is not finite becomes null.
-void Append(std::string& out, double number);
-void Append(std::string& out, const std::map<std::string, std::string>& strings);
+void AppendJson(std::string& out, double number);
+void AppendJson(std::string& out, const std::map<std::string, std::string>& strings);
 
 template <std::integral T>
-void Append(std::string& out, T value) {
+void AppendJson(std::string& out, T value) {
   if constexpr (std::same_as<T, bool>) {
     out += value ? "true" : "false";
   } else {
@@ -30,23 +30,23 @@ void Append(std::string& out, T value) {
 struct Json {
   std::string text;
 };
-inline void Append(std::string& out, const Json& json) { out += json.text; }
+inline void AppendJson(std::string& out, const Json& json) { out += json.text; }
 
 template <typename T>
-void Append(std::string& out, const std::optional<T>& value) {
+void AppendJson(std::string& out, const std::optional<T>& value) {
   if (value) {
-    Append(out, *value);
+    AppendJson(out, *value);
   } else {
     out += "null";
   }
 }
 
 template <typename T>
-void Append(std::string& out, const std::vector<T>& items) {
+void AppendJson(std::string& out, const std::vector<T>& items) {
   out += '[';
   for (const T& item : items) {
     if (&item != items.data()) out += ',';
-    Append(out, item);
+    AppendJson(out, item);
   }
   out += ']';
 }
@@ -58,9 +58,9 @@ class JsonObject {
   template <typename T>
   JsonObject& Add(std::string_view name, const T& value) {
     if (text_.size() > 1) text_ += ',';
-    Append(text_, name);
+    AppendJson(text_, name);
     text_ += ':';
-    Append(text_, value);
+    AppendJson(text_, value);
     return *this;
   }
 
@@ -74,4 +74,4 @@ class JsonObject {
   std::string text_ = "{";
 };
 
-}  // namespace dsec::native
+}  // namespace dsec

@@ -1,10 +1,10 @@
-#include "api/native/encodings.h"
+#include "base/base64.h"
 
 #include <gtest/gtest.h>
 
 #include "base/json_text.h"
 
-namespace dsec::native {
+namespace dsec {
 namespace {
 
 TEST(Utf8Test, StopsAtTheFirstBadSequence) {
@@ -32,4 +32,4 @@ TEST(Base64Test, RefusesAnythingElse) {
 }
 
 }  // namespace
-}  // namespace dsec::native
+}  // namespace dsec

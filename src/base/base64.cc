@@ -1,10 +1,10 @@
-#include "api/native/encodings.h"
+#include "base/base64.h"
 
 #include <openssl/evp.h>
 
 #include <algorithm>
 
-namespace dsec::native {
+namespace dsec {
 namespace {
 
 const unsigned char* Unsigned(std::string_view text) {
@@ -46,4 +46,4 @@ std::optional<std::string> FromBase64(std::string_view text) {
   return bytes;
 }
 
-}  // namespace dsec::native
+}  // namespace dsec

@@ -1,4 +1,4 @@
-#include "api/native/json_writer.h"
+#include "base/json_writer.h"
 
 #include <gtest/gtest.h>
 
@@ -6,9 +6,9 @@
 #include <limits>
 #include <random>
 
-#include "api/native/encodings.h"
+#include "base/base64.h"
 
-namespace dsec::native {
+namespace dsec {
 namespace {
 
 namespace json = boost::json;
@@ -52,4 +52,4 @@ TEST(JsonWriterTest, AnyBytesMakeValidJsonAndComeBackExactly) {
 }
 
 }  // namespace
-}  // namespace dsec::native
+}  // namespace dsec

@@ -1,13 +1,13 @@
-#include "api/native/json_writer.h"
+#include "base/json_writer.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
-#include "api/native/encodings.h"
+#include "base/base64.h"
 #include "base/json_text.h"
 
-namespace dsec::native {
+namespace dsec {
 namespace {
 
 size_t AddedByEscapes(std::string_view text) {
@@ -21,9 +21,9 @@ size_t AddedByEscapes(std::string_view text) {
 
 }  // namespace
 
-void Append(std::string& out, std::string_view text) { AppendJsonString(out, text); }
+void AppendJson(std::string& out, std::string_view text) { AppendJsonString(out, text); }
 
-void Append(std::string& out, double number) {
+void AppendJson(std::string& out, double number) {
   if (std::isfinite(number)) {
     fmt::format_to(std::back_inserter(out), "{}", number);
   } else {
@@ -31,10 +31,10 @@ void Append(std::string& out, double number) {
   }
 }
 
-void Append(std::string& out, const std::map<std::string, std::string>& strings) {
+void AppendJson(std::string& out, const std::map<std::string, std::string>& strings) {
   JsonObject object;
   for (const auto& [name, value] : strings) object.Add(name, value);
-  Append(out, object.Finish());
+  AppendJson(out, object.Finish());
 }
 
 JsonObject& JsonObject::AddBytes(std::string_view name, std::string_view bytes) {
@@ -48,4 +48,4 @@ JsonObject& JsonObject::AddBytes(std::string_view name, std::string_view bytes) 
   return *this;
 }
 
-}  // namespace dsec::native
+}  // namespace dsec

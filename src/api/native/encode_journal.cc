@@ -1,0 +1,58 @@
+#include "api/native/encode.h"
+
+namespace dsec::native {
+namespace {
+
+constexpr int kEntryFormat = 1;  // Users keep exported journals.
+
+Json ContentFields(const JournalContent& content) {
+  std::vector<Json> secrets;
+  secrets.reserve(content.secrets.size());
+  for (const auto& [name, offset, length] : content.secrets) {
+    secrets.push_back(
+        JsonObject().Add("name", name).Add("offset", offset).Add("length", length).Finish());
+  }
+  JsonObject object;
+  object.Add("size", content.size);
+  if (content.data) {
+    object.AddBytes("data", *content.data);
+  } else {
+    object.Add("data", content.data);
+  }
+  return object.Add("secrets", secrets).Finish();
+}
+
+struct EndingFields {
+  std::string_view status = "done";
+  std::optional<Json> result;
+  std::optional<Json> error;
+};
+
+struct EndingEncoder {
+  EndingFields operator()(JournalEntry::Pending /*none*/) const { return {"pending"}; }
+  EndingFields operator()(JournalEntry::Unknown /*none*/) const { return {"unknown"}; }
+  EndingFields operator()(const Error& error) const { return {"failed", {}, Encode(error, "")}; }
+  EndingFields operator()(const Json& result) const { return {.result = result}; }
+  EndingFields operator()(const auto& result) const { return {.result = Encode(result)}; }
+};
+
+}  // namespace
+
+Json Encode(const JournalEntry& entry) {
+  const EndingFields ending = std::visit(EndingEncoder(), entry.ending);
+  return JsonObject()
+      .Add("format", kEntryFormat)
+      .Add("seq", entry.seq)
+      .Add("op", entry.op)
+      .Add("op_id", entry.op_id)
+      .Add("started_at", entry.started_at)
+      .Add("ended_at", entry.ended_at)
+      .Add("status", ending.status)
+      .Add("request", entry.request)
+      .Add("content", entry.content ? ContentFields(*entry.content) : Json{"null"})
+      .Add("result", ending.result)
+      .Add("error", ending.error)
+      .Finish();
+}
+
+}  // namespace dsec::native

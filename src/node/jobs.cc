@@ -1,0 +1,231 @@
+#include "node/jobs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/clock.h"
+#include "base/fan_out.h"
+#include "base/log.h"
+#include "base/message.h"
+#include "node/checks.h"
+#include "node/pausing.h"
+#include "node/reclaiming.h"
+
+namespace dsec::node {
+namespace {
+
+constexpr const char* kLease = "lease";  // A kind of record in the store.
+constexpr int kAtOnce = 128;
+constexpr double kLongestLease = 1e9;
+
+// Stored numbers. The kind is the format's version.
+enum class LeaseKind : uint8_t { kFirst = 1 };
+enum class LeaseTag : uint8_t { kTtl = 1, kLapsed = 2 };
+
+void CountIn(JobInfo& job, const Sandbox& box) { ++(Paused(box) ? job.paused : job.running); }
+
+}  // namespace
+
+// A trainer that could not reach the server gets a whole term to come back.
+Task<> Jobs::Recover() {
+  DSEC_CO_LET(auto rows, co_await host_.store.List("", kLease));
+  for (StateStore::Record& row : rows) {
+    DSEC_CO_LET(const Message stored, Message::Parse(std::move(row.value)));
+    if (!stored.Is(LeaseKind::kFirst))
+      co_return Fail(Code::kInternal, "a lease is from a newer dsec");
+    const double ttl = stored.Seconds(LeaseTag::kTtl);
+    const bool lapsed = stored.Has(LeaseTag::kLapsed);
+    terms_[{row.key.project, row.key.name}] = {ttl, SteadyTime() + (lapsed ? 0 : ttl), lapsed};
+  }
+  next_lapse_ = 0;
+  host_.loop.Start("watch leases", Watch());
+  co_return Ok();
+}
+
+Result<std::vector<std::shared_ptr<Sandbox>>> Jobs::Members(const JobRef& job) const {
+  DSEC_TRY(CheckJob(job.name, job.caller));
+  auto members = sandboxes_.Visible(job.caller);
+  std::erase_if(members, [&](const auto& box) { return box->record.info.job != job.name; });
+  return members;
+}
+
+JobInfo Jobs::Describe(const Key& key) const {
+  JobInfo job{.name = key.second};
+  if (const auto found = terms_.find(key); found != terms_.end()) {
+    const Term& term = found->second;
+    job.lease = {term.ttl, std::max(term.ends_at - SteadyTime(), 0.0), term.lapsed};
+  }
+  return job;
+}
+
+std::vector<JobInfo> Jobs::List(const Caller& caller) const {
+  std::map<std::string, JobInfo> named;
+  for (const auto& [key, term] : terms_) {
+    const bool seen = key.first == caller.project && CheckJob(key.second, caller);
+    if (seen) named[key.second] = Describe(key);
+  }
+  for (const auto& box : sandboxes_.Visible(caller)) {
+    const std::string& name = box->record.info.job;
+    if (!name.empty()) CountIn(named.try_emplace(name, JobInfo{name}).first->second, *box);
+  }
+  std::vector<JobInfo> jobs;
+  jobs.reserve(named.size());
+  for (auto& [name, job] : named) jobs.push_back(std::move(job));
+  return jobs;
+}
+
+Task<JobInfo> Jobs::Get(JobRef job) {
+  DSEC_CO_LET(const auto members, Members(job));
+  JobInfo info = Describe({job.caller.project, job.name});
+  for (const auto& box : members) CountIn(info, *box);
+  co_return info;
+}
+
+// Workers go first, or they would resume or replace the others behind it.
+Task<> Jobs::ForEach(JobRef job, Action action) {
+  Result<> outcome;
+  for (const bool workers : {true, false}) {
+    DSEC_CO_LET(auto members, Members(job));
+    std::erase_if(members, [&](const auto& box) { return box->record.info.worker != workers; });
+    const IndexedWork work = [&](size_t index) -> Task<bool> {
+      const Result<> done = co_await action(members[index]);
+      const Code code = done ? Code::kInternal : done.error().code;
+      if (outcome && code != Code::kSandboxStopped && code != Code::kSandboxLost) outcome = done;
+      co_return true;
+    };
+    DSEC_CO_TRY(co_await FanOut(host_.loop, members.size(), kAtOnce, work));
+  }
+  co_return outcome;
+}
+
+Task<JobPause> Jobs::Pause(JobRef job) {
+  const Action freeze = [](auto box) { return node::Pause(std::move(box), Pauser::kCaller); };
+  const Result<> frozen = co_await ForEach(job, freeze);
+  DSEC_CO_LET(const auto members, Members(job));
+  for (const auto& box : members) ReclaimLater(box);
+  DSEC_CO_TRY(Result<>(frozen));
+  JobPause pause;
+  DSEC_CO_LET(pause.job, co_await Get(job));
+  DSEC_CO_LET(const NodeMemory memory, host_.backend.MeasureNodeMemory());
+  if (const std::string lack = LackOfSwap(memory); !lack.empty() && !members.empty()) {
+    pause.not_reclaimed = "its processes' memory stays: " + lack;
+  }
+  co_return pause;
+}
+
+Task<JobInfo> Jobs::Resume(JobRef job) {
+  const Action thaw = [](auto box) { return node::Resume(std::move(box)); };
+  DSEC_CO_TRY(co_await ForEach(job, thaw));
+  co_return co_await Get(job);
+}
+
+Task<JobInfo> Jobs::Stop(JobRef job) {
+  const Action stop = [&](std::shared_ptr<Sandbox> box) -> Task<> {
+    const SandboxRef ref{job.caller, box->record.info.id};
+    DSEC_CO_TRY(co_await sandboxes_.Stop(ref));
+    co_return Ok();
+  };
+  DSEC_CO_TRY(co_await ForEach(job, stop));
+  co_return co_await Release(job);
+}
+
+Task<JobInfo> Jobs::Lease(JobRef job, double ttl) {
+  DSEC_CO_TRY(CheckJob(job.name, job.caller));
+  if (!(ttl > 0 && ttl <= kLongestLease)) {
+    co_return Fail(Code::kInvalidArgument, "ttl must be a positive number of seconds, up to 1e9");
+  }
+  const Key key{job.caller.project, job.name};
+  const Term earlier = std::exchange(terms_[key], {ttl, SteadyTime() + ttl});
+  if (SteadyTime() + ttl < next_lapse_) {
+    next_lapse_ = SteadyTime() + ttl;
+    lapse_moved_.NotifyAll();
+  }
+  if (!earlier.settled || earlier.ttl != ttl) {
+    DSEC_CO_TRY(co_await Store(key));
+    const Action thaw = [](auto box) {
+      return node::Resume(box, [box] { return box->record.info.paused_by == Pauser::kLease; });
+    };
+    DSEC_CO_TRY(co_await ForEach(job, thaw));
+  }
+  if (const auto term = terms_.find(key); term != terms_.end() && !term->second.lapsed) {
+    term->second.settled = true;
+  }
+  co_return co_await Get(job);
+}
+
+Task<JobInfo> Jobs::Release(JobRef job) {
+  DSEC_CO_TRY(CheckJob(job.name, job.caller));
+  const Key key{job.caller.project, job.name};
+  terms_.erase(key);
+  DSEC_CO_TRY(co_await Store(key));
+  co_return co_await Get(job);
+}
+
+Task<> Jobs::Store(Key key) {
+  const StateStore::Key place{key.first, kLease, key.second};
+  const auto found = terms_.find(key);
+  if (found == terms_.end()) {
+    DSEC_CO_TRY(co_await host_.store.Delete(place));
+    co_return Ok();
+  }
+  Message stored(LeaseKind::kFirst);
+  stored.AddSeconds(LeaseTag::kTtl, found->second.ttl)
+      .AddFlag(LeaseTag::kLapsed, found->second.lapsed);
+  co_return co_await host_.store.Put(place, stored.Bytes(), std::nullopt);
+}
+
+Task<> Jobs::Watch() {
+  constexpr double kTidyEvery = 60;
+  while (true) {
+    const bool moved = co_await lapse_moved_.Wait(next_lapse_ - SteadyTime());
+    const double now = SteadyTime();
+    if (moved && next_lapse_ > now) continue;
+    next_lapse_ = kForever;
+    for (auto& [key, term] : terms_) {
+      if (!term.lapsed && term.ends_at <= now) {
+        term = {term.ttl, term.ends_at, true};
+        host_.loop.Start("pause a job whose lease lapsed", Lapse(key));
+      }
+      next_lapse_ = std::min(next_lapse_, term.lapsed ? now + kTidyEvery : term.ends_at);
+    }
+    std::erase_if(terms_, [&](const auto& named) {
+      const auto& [key, term] = named;
+      const bool forgotten = now - term.ends_at > host_.settings.node.keep_ended &&
+                             Members({{key.first}, key.second})->empty();
+      if (forgotten) host_.loop.Start("forget a lease", Store(key));
+      return forgotten;
+    });
+  }
+}
+
+// Stored last: after a crash halfway, the lease lapses again.
+Task<> Jobs::Lapse(Key key) {
+  log::Info("lease_lapsed", {{"project", key.first}, {"job", key.second}});
+  const JobRef job{{key.first}, key.second};
+  const Action freeze = [this](auto box) { return PauseForLapse(std::move(box)); };
+  DSEC_CO_TRY(co_await ForEach(job, freeze));
+  co_return co_await Store(key);
+}
+
+Task<> Jobs::PauseForLapse(std::shared_ptr<Sandbox> box) {
+  const SandboxInfo& info = box->record.info;
+  const std::function<bool()> wanted = [&] {
+    const auto term = terms_.find({info.project, info.job});
+    return term != terms_.end() && term->second.lapsed && !info.worker && box->worker_uses == 0;
+  };
+  DSEC_CO_TRY(co_await node::Pause(box, Pauser::kLease, wanted));
+  ReclaimLater(box);
+  co_return Ok();
+}
+
+void Jobs::CatchUp(const SandboxRef& ref, double asked_at) {
+  const std::shared_ptr<Sandbox> box = sandboxes_.Live(ref);
+  if (!box || !ref.caller.worker.empty()) return;
+  const auto term = terms_.find({ref.caller.project, box->record.info.job});
+  if (term != terms_.end() && term->second.lapsed && term->second.ends_at >= asked_at) {
+    host_.loop.Start("pause a late sandbox", PauseForLapse(box));
+  }
+}
+
+}  // namespace dsec::node

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+
+#include "model/job.h"
+#include "node/sandboxes.h"
+
+namespace dsec::node {
+
+// SandboxService's jobs, and their leases.
+class Jobs {
+ public:
+  explicit Jobs(Sandboxes& sandboxes) : sandboxes_(sandboxes), host_(sandboxes.GetHost()) {}
+
+  // Once, after the sandboxes have recovered.
+  Task<> Recover();
+
+  std::vector<JobInfo> List(const Caller& caller) const;
+  Task<JobInfo> Get(JobRef job);
+  Task<JobPause> Pause(JobRef job);
+  Task<JobInfo> Resume(JobRef job);
+  Task<JobInfo> Stop(JobRef job);
+  Task<JobInfo> Lease(JobRef job, double ttl);
+  Task<JobInfo> Release(JobRef job);
+
+  // Pauses a new sandbox whose job's lease lapsed after it was asked for, on the steady clock.
+  void CatchUp(const SandboxRef& ref, double asked_at);
+
+  // Its live sandboxes that the caller sees.
+  Result<std::vector<std::shared_ptr<Sandbox>>> Members(const JobRef& job) const;
+
+ private:
+  using Key = std::pair<std::string, std::string>;  // A project and a job.
+  using Action = std::function<Task<>(std::shared_ptr<Sandbox>)>;
+  struct Term {
+    double ttl = 0;
+    double ends_at = 0;  // On the steady clock.
+    bool lapsed = false;
+    bool settled = false;  // Nothing is left that a lapse has paused.
+  };
+
+  JobInfo Describe(const Key& key) const;
+  // Does it to all, and returns the first failure.
+  Task<> ForEach(JobRef job, Action action);
+  Task<> Store(Key key);
+  Task<> Watch();
+  Task<> Lapse(Key key);
+  Task<> PauseForLapse(std::shared_ptr<Sandbox> box);
+
+  Sandboxes& sandboxes_;
+  Host& host_;
+  std::map<Key, Term> terms_;
+  double next_lapse_ = kForever;
+  Condition lapse_moved_;
+};
+
+}  // namespace dsec::node

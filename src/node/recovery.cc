@@ -1,0 +1,75 @@
+#include "base/clock.h"
+#include "base/fan_out.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "node/pausing.h"
+#include "node/sandboxes.h"
+
+// The part of Sandboxes that takes over from an earlier server.
+namespace dsec::node {
+namespace {
+
+constexpr const char* kNode = "node";  // A kind of record in the store.
+
+Task<> CompletePauses(Loop& loop, std::vector<std::shared_ptr<Sandbox>> paused) {
+  constexpr int kAtOnce = 16;
+  const IndexedWork work = [&](size_t index) -> Task<bool> {
+    const Result<> done = co_await CompletePause(paused[index]);
+    if (Alive(*paused[index])) log::IfFailed("complete a pause", done);
+    co_return true;
+  };
+  co_return co_await FanOut(loop, paused.size(), kAtOnce, work);
+}
+
+}  // namespace
+
+Task<> Sandboxes::Recover() {
+  const StateStore::Key name_key{"default", kNode, "name"};
+  DSEC_CO_LET(const std::optional<std::string> name, co_await host_.store.Get(name_key));
+  name_ = name.value_or("n" + RandomHex(3));
+  if (!name) DSEC_CO_TRY(co_await host_.store.Put(name_key, name_, std::nullopt));
+
+  DSEC_CO_TRY(co_await ForgetUnfinishedForks());
+  DSEC_CO_TRY(co_await steward_.Recover());
+  DSEC_CO_TRY(MakeDir(AT_FDCWD, JournalPath(""), 0700));
+  DSEC_CO_TRY(co_await RecoverRecords());
+  std::vector<std::shared_ptr<Sandbox>> paused;
+  for (const auto& [id, sandbox] : live_) {
+    NoticeIfLost(*sandbox);
+    Schedule(*sandbox);
+    if (Paused(*sandbox)) paused.push_back(sandbox);
+  }
+  DSEC_CO_TRY(co_await RecoverNetworks());
+  DSEC_CO_TRY(host_.troubles.Open(host_.settings.server.data_dir + "/troubles"));
+  Loop& loop = host_.loop;
+  loop.Start("watch for troubles", host_.troubles.Watch([this] { return !live_.empty(); }));
+  loop.Start("expire sandboxes", Expire());
+  loop.Start("look after memory", steward_.Run());
+  loop.Start("complete pauses", CompletePauses(loop, std::move(paused)));
+  loop.Start("expire journals",
+             ended_journals_.Run([this](const std::string& id) { return live_.contains(id); }));
+  log::Info("recovered", {{"node", name_}, {"sandboxes", std::ssize(live_)}});
+  co_return Ok();
+}
+
+Task<> Sandboxes::RecoverRecords() {
+  DSEC_CO_LET(const auto stored, co_await host_.store.List("", kLive));
+  Backend::Survivors survivors;
+  for (const StateStore::Record& row : stored) {
+    DSEC_CO_LET(Record record, DecodeRecord(row.value));
+    const StateStore::Key ended_key = KeyOf(record.info, kEnded);
+    DSEC_CO_LET(const std::optional<std::string> ended, co_await host_.store.Get(ended_key));
+    if (ended) {
+      DSEC_CO_TRY(co_await host_.store.Delete(row.key));
+      continue;
+    }
+    survivors[record.handle] = record.layer_digests;
+    Place place{places_.Force(), host_.admission.Readmit(record.info, record.launched_at)};
+    place.ticket->paused = record.info.state == SandboxState::kPaused;
+    live_[row.key.name] = Admit(std::move(record), std::move(place));
+  }
+  co_return co_await host_.backend.Recover(std::move(survivors));
+}
+
+}  // namespace dsec::node

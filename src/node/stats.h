@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "node/sandbox.h"
+
+namespace dsec::node {
+
+// The sums over those that are still alive.
+Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes);
+// The same, with the node's own figures.
+Task<Stats> MeasureWithNode(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes,
+                            std::string name);
+
+}  // namespace dsec::node
