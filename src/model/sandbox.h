@@ -61,6 +61,7 @@ struct SandboxInfo {
   std::string image;
   std::string image_digest;
   std::vector<std::string> layers;
+  std::vector<std::string> layer_digests;  // Of each of those, as an image.
   std::string backend;
   Limits limits;
   std::vector<std::string> network;

@@ -91,6 +91,7 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
   record.info.node = name_;
   record.info.project = ref.caller.project;
   record.info.image_digest = images.front().digest;
+  for (size_t i = 1; i < images.size(); ++i) record.info.layer_digests.push_back(images[i].digest);
   const double deadline = SteadyTime() + settings.node.create_queue_timeout;
   DSEC_CO_LET(Place place, co_await TakePlace(record.info, deadline));
 

@@ -42,6 +42,7 @@ Operation DescribeCreate(const Record& record) {
   object.Add("image", info.image)
       .Add("image_digest", info.image_digest)
       .Add("layers", info.layers)
+      .Add("layer_digests", info.layer_digests)
       .Add("backend", info.backend)
       .Add("cpus", info.limits.cpus)
       .Add("memory_mb", info.limits.memory_mb)

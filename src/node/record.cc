@@ -59,6 +59,7 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("relayed", record.relayed);
   visit("network_mended_at", record.network_mended_at);
   visit("events", record.events);
+  visit("stacked_digests", record.info.layer_digests);
   visit("pause_after", record.info.pause_after);
   visit("paused_at", record.info.paused_at);
   visit("paused_by", record.info.paused_by);

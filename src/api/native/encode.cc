@@ -37,6 +37,7 @@ Json Encode(const SandboxInfo& sandbox) {
       .Add("image", sandbox.image)
       .Add("image_digest", sandbox.image_digest)
       .Add("layers", sandbox.layers)
+      .Add("layer_digests", sandbox.layer_digests)
       .Add("backend", sandbox.backend)
       .Add("cpus", sandbox.limits.cpus)
       .Add("memory_mb", sandbox.limits.memory_mb)

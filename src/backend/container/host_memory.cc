@@ -65,11 +65,22 @@ class HostChanges {
 std::string ZramFolder(int64_t number) { return fmt::format("/sys/block/zram{}", number); }
 std::string ZramDevice(int64_t number) { return fmt::format("/dev/zram{}", number); }
 
+// Giving a device its size claims it: that fails for one that has a size.
 Result<std::string> MakeZram(HostChanges& changes, int64_t size) {
   if (access(kZramControl, F_OK) != 0) DSEC_TRY(RunProgram({"modprobe", "zram"}));
-  DSEC_LET(const std::string added, Get(kZramControl, "hot_add"));
-  const int64_t number = ParseInt(Trim(added)).value_or(-1);
+  DSEC_LET(const std::vector<std::string> devices, ListDir(AT_FDCWD, "/sys/block"));
+  for (const std::string_view name : devices) {
+    const int64_t number = name.starts_with("zram") ? ParseInt(name.substr(4)).value_or(-1) : -1;
+    if (number < 0 || NumberIn(ZramFolder(number), "disksize") != 0) continue;
+    if (!Set(ZramFolder(number), "disksize", size)) continue;
+    DSEC_TRY(changes.Add("zram", number));
+    return ZramDevice(number);
+  }
+  const Result<std::string> added = Get(kZramControl, "hot_add");
+  if (!added) return Fail("every zram device is in use, and none can be added", added.error());
+  const int64_t number = ParseInt(Trim(*added)).value_or(-1);
   DSEC_TRY(changes.Add("zram", number));
+  DSEC_TRY(changes.Add("zram_added", 1));
   DSEC_TRY(Set(ZramFolder(number), "disksize", size));
   return ZramDevice(number);
 }
@@ -102,10 +113,10 @@ Result<> StopSwapping(const std::string& path) {
   return SystemFailure("stop swapping to", path);
 }
 
-Result<> RemoveZram(int64_t number) {
+Result<> ReleaseZram(int64_t number, bool added) {
   if (access(ZramFolder(number).c_str(), F_OK) != 0) return {};
   DSEC_TRY(StopSwapping(ZramDevice(number)));
-  return Set(kZramControl, "hot_remove", number);
+  return added ? Set(kZramControl, "hot_remove", number) : Set(ZramFolder(number), "reset", 1);
 }
 
 Result<> StartMerging(const MemorySettings& settings, HostChanges& changes) {
@@ -142,7 +153,9 @@ Result<> RestoreHostMemory(const std::string& data_dir) {
   for (const char* file : kKsmFiles) {
     if (const auto earlier = changes.Find(file)) DSEC_TRY(Set(kKsm, file, *earlier));
   }
-  if (const auto number = changes.Find("zram")) DSEC_TRY(RemoveZram(*number));
+  if (const auto number = changes.Find("zram")) {
+    DSEC_TRY(ReleaseZram(*number, changes.Find("zram_added").has_value()));
+  }
   DSEC_TRY(StopSwapping(data_dir + kSwapFile));
   for (const char* name : {kSwapFile, kChangesFile})
     DSEC_TRY(RemoveTree(AT_FDCWD, data_dir + name));
