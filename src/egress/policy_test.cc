@@ -37,6 +37,20 @@ TEST(Charter, ClosesPrivateAndLocalAddressesInEveryForm) {
   }
 }
 
+TEST(Policy, OnlyTheBuiltInServiceLeadsToTheApiAndNoCallerMayAskForIt) {
+  const std::map<std::string, NetworkService> services = {
+      {"dsec", {{"dsec.internal:80"}, "127.0.0.1:7437"}},
+      {"alike", {{"dsec.internal:80"}, "127.0.0.1:7437"}}};
+  const auto charter = std::make_shared<Charter>(Charter::From({}, services, kApiPort).value());
+  const Target api = ParseTarget("dsec.internal:80").value();
+  EXPECT_TRUE(Policy({"service:dsec"}, charter).PermitFor(api).value_or(Policy::Permit()).to_api);
+  for (const char* rule : {"service:alike", "dsec.internal", "*"}) {
+    const auto permit = Policy({rule}, charter).PermitFor(api);
+    EXPECT_TRUE(permit && !permit->to_api) << rule;
+  }
+  EXPECT_EQ(Policy::Check({"service:dsec"}, *charter).error().code, Code::kPermissionDenied);
+}
+
 TEST(Charter, OpensTheNodeOnlyByItsAddressAndTheApiNever) {
   const auto wide = CharterWith({"0.0.0.0/0:80"});
   EXPECT_EQ(ObjectionTo(*wide, "10.0.0.2:80"), "");
