@@ -270,7 +270,7 @@ def test_secrets_reach_neither_the_file_nor_an_export(private_server, tmp_path):
     (tmp_path / "up").mkdir()
     (tmp_path / "up/file").write_text(secret)
     with server.client() as client:
-        box = client.create("busybox", secrets={"TOKEN": secret}, env={"COPY": secret})
+        box = client.create("busybox", secrets={"TOKEN": secret})
         script = f"echo {public} {secret}; echo $TOKEN >&2; cat"
         first = box.exec(script, env={"MORE": secret}, stdin=f"in {secret}", op_id="x")
         assert box.exec(script, env={"MORE": secret}, stdin=f"in {secret}", op_id="x") == first
@@ -303,6 +303,13 @@ def test_secrets_reach_neither_the_file_nor_an_export(private_server, tmp_path):
     )
 
 
+def test_a_secret_in_the_creates_env_is_concealed(create, busybox):
+    secret = secrets.token_hex(16)
+    with create(busybox, secrets={"TOKEN": secret}, env={"COPY": secret}) as box:
+        assert box.journal()[0].request["env"] == {"COPY": "\0TOKEN\0"}
+    assert secret not in repr(box.journal())
+
+
 def test_limits(private_server):
     server = private_server("[node]\nspare_cells = 0\njournal_file_mb = 1\njournal_mb = 4")
     with server.client() as client:
@@ -326,8 +333,9 @@ def test_limits(private_server):
             box.exec("cat /kept", op_id="3")
         assert entry_of(box, "3").result["stdout_total"] == MIB
         with pytest.raises(dsec.LimitExceededError, match="journal_mb"):
-            for _ in range(100):
-                box.exec(["true", "x" * 100_000])
+            for size in [100_000] * 20 + [3000] * 200:
+                box.exec(["true", "x" * size])
+        assert {"too_large_to_keep": True} in [entry.request for entry in box.journal()]
         box.stop()
         assert box.journal()[-1].op == "stop"
 

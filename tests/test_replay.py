@@ -85,7 +85,7 @@ def test_every_kind_of_operation_is_replayed(either, client, create, busybox, tm
     assert (report.difference, report.cut_short) == (None, None)
     assert state.split() == ["kept", "30", "100", "/made:", "/up:", "file"]
     assert [box.journal()[seq].op for seq in report.unchecked] == ["download"]
-    assert (copy.info().memory_mb, copy.info().job, copy.info().labels) == (96, None, {})
+    assert (copy.info().memory_mb, copy.info().job, copy.info().labels) == (96, "", {})
 
 
 def test_it_ends_at_the_first_difference(client, box):
@@ -211,7 +211,7 @@ def test_a_platform_fault_raises(private_server):
         assert isinstance(replay.exception(), dsec.SandboxLostError)
 
 
-def changed(seq, **fields):
+def changed(seq, /, **fields):
     return lambda lines: [
         json.dumps({**json.loads(line), **fields}) if at == seq else line
         for at, line in enumerate(lines)
@@ -233,6 +233,7 @@ def changed(seq, **fields):
         (changed(2, seq="2"), "invalid_argument", 'journal:3: "seq"'),
         (changed(2, status="fine"), "invalid_argument", "cannot be 'fine'"),
         (changed(2, request={"command": 1}), "invalid_argument", r'entry 2 \(exec\): "command"'),
+        (changed(2, request={"too_large_to_keep": True}), "invalid_argument", "too large to keep"),
         (changed(2, result=None), "invalid_argument", "its result must be"),
         (
             changed(1, content={"size": 4, "data": "te", "secrets": []}),

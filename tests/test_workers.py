@@ -87,13 +87,14 @@ def test_the_key_drives_the_jobs_tasks_and_sees_nothing_else(
     assert outsider.id not in [box.id for box in limited.list(include_ended=True)]
 
 
-def test_the_key_is_refused_all_else(busybox, busybox_archive, job, worker, limited):
+def test_the_key_is_refused_all_else(client, busybox, busybox_archive, job, worker, limited):
+    client.images.import_(busybox_archive, job.name)
     task, own = limited.create(busybox), limited.job(job.name)
     for forbidden in (
         lambda: limited.create(busybox, job="another"),
         lambda: limited.create(busybox, job=job.name, worker=True),
         lambda: limited.images.import_(busybox_archive, "by-a-worker"),
-        lambda: limited.images.remove("by-a-worker"),
+        lambda: limited.images.remove(job.name),
         lambda: limited.images.gc(dry_run=True),
         lambda: task.pack_diff("by-a-worker"),
         lambda: limited.call("print(1)"),

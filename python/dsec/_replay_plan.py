@@ -144,8 +144,14 @@ def _restored(content: JournalContent | None, secrets: Mapping[str, str]) -> byt
     return bytes(data)
 
 
+def _check_kept(entry: JournalEntry) -> None:
+    if entry.request.get("too_large_to_keep"):
+        raise ValueError("its request was too large to keep: see node.journal_mb")
+
+
 def _step(entry: JournalEntry, secrets: Mapping[str, str]) -> Step:
     shape = _REQUESTS[entry.op]
+    _check_kept(entry)
     check_shape(entry.request, shape, "its request")
     if entry.status == "done" and entry.op in _RESULTS:
         check_shape(entry.result, _RESULTS[entry.op], "its result")
@@ -158,6 +164,7 @@ def _step(entry: JournalEntry, secrets: Mapping[str, str]) -> Step:
 def _check_origin(first: JournalEntry, secrets: Mapping[str, str], own_image: bool) -> None:
     if first.op != "create":
         raise ValueError("a journal must begin with its create")
+    _check_kept(first)
     origin = first.request
     check_shape(origin, {"image_digest": (str,), "secret_names": (list,)}, "its request")
     if origin.get("worker"):

@@ -15,11 +15,18 @@ from ._body import Body, Data
 from ._files import Files
 from ._grading import Grading
 from ._journal import Journal
-from ._op_ids import new_op_id
+from ._op_ids import new_op_id, next_derived
 from ._process import AsyncProcess, AsyncShell
 from ._stats import Stats
 from ._wire import CommandLine, Json, Path
-from .errors import Error, InvalidArgumentError, LocalFileError, NotFoundError, ProcessEndedError
+from .errors import (
+    Error,
+    InvalidArgumentError,
+    LocalFileError,
+    NotFoundError,
+    ProcessEndedError,
+    SandboxStoppedError,
+)
 from .results import Image, PauseReport, ProcessInfo, Result, SandboxInfo, SecurityEvent
 
 if TYPE_CHECKING:
@@ -248,10 +255,17 @@ class AsyncSandbox(Files, Grading, Journal):
         op_id: str | None = None,
     ) -> AsyncShell:
         """Opens a shell. The same `op_id` gives the same shell again, to any client."""
+        derived = next_derived() if op_id is None else None
         if op_id is None:
-            op_id = new_op_id()
+            op_id = derived or new_op_id()
         fields = {"op_id": op_id, "cwd": cwd, "env": env, "user": user}
-        opened = await self._api.call("POST", self._url + "/shells", fields)
+        try:
+            opened = await self._api.call("POST", self._url + "/shells", fields)
+        except SandboxStoppedError:
+            if not derived:
+                raise
+            # A rollout that is run again needs the handle to get its stored results.
+            opened = {"id": op_id}
         return AsyncShell(self._api, self._url, opened["id"])
 
     async def __aenter__(self) -> AsyncSandbox:
