@@ -14,6 +14,7 @@ import pytest
 import dsec
 from harness import BASE_TAR, ExternalServer, Server, busybox_tar, no_shell_tar
 from harness.loading import data_tar
+from harness.memory import host_settings
 
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -92,6 +93,14 @@ def private_server(busybox_archive):
             return running
 
         yield start
+
+
+@pytest.fixture
+def host_before():
+    """Swap and merging as they were. Ask for it before any server: it checks after their reset."""
+    before = host_settings()
+    yield before
+    assert host_settings() == before
 
 
 @pytest.fixture(scope="session")
