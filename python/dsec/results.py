@@ -165,6 +165,7 @@ class SandboxInfo:
     paused_at: float | None = None
     paused_by: str | None = None  # "caller", "lease" or "idle".
     worker: bool = False
+    layer_digests: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
