@@ -53,6 +53,7 @@ std::string RequestSummary(const Json& entry) {
   const Json& request = Member(entry, "request");
   const std::string op = TextOf(entry, "op");
   const auto field = [&](std::string_view name) { return PlainValue(Member(request, name)); };
+  if (Member(request, "too_large_to_keep") == Json(true)) return "(too large to keep)";
   if (op == "create") {
     const std::string parent = field("forked_from");
     return field("image") + (parent.empty() ? "" : ", forked from " + parent);
@@ -61,7 +62,6 @@ std::string RequestSummary(const Json& entry) {
   if (op == "pause") return "by " + field("by");
   if (op == "signal") return field("signal") + " to " + field("process");
   if (op == "resize") return field("process") + " to " + field("rows") + "x" + field("cols");
-  if (op == "shell_open") return TextOf(entry, "op_id");
   if (op == "set_network") return field("network").empty() ? "none" : field("network");
   if (const Json& content = Member(entry, "content");
       !content.is_null() && !field("path").empty()) {
@@ -77,8 +77,10 @@ std::string CommandSummary(const Json& result) {
   std::string outcome = TextOf(result, "outcome");
   if (outcome == "exited") outcome = fmt::format("exit {:.0f}", NumberOf(result, "exit_code"));
   if (outcome == "signaled") outcome = fmt::format("signal {:.0f}", NumberOf(result, "signal"));
-  return fmt::format("{} in {:.3f}s{}", outcome, NumberOf(result, "duration"),
-                     Member(result, "truncated") == Json(true) ? ", output truncated" : "");
+  outcome += fmt::format(" in {:.3f}s", NumberOf(result, "duration"));
+  if (Member(result, "truncated") != Json(true)) return outcome;
+  const bool none_kept = TextOf(result, "stdout").empty() && TextOf(result, "stderr").empty();
+  return outcome + (none_kept ? ", output not kept" : ", output truncated");
 }
 
 std::string ResultSummary(const Json& entry) {
@@ -128,7 +130,7 @@ Result<std::string> TimelineEntry(const Json& entry, bool full) {
       static_cast<int>((started - static_cast<double>(second)) * 1000), Printable(op),
       Clipped(WithSecretNames(RequestSummary(entry)), full));
   if (const std::string result = ResultSummary(entry); !result.empty()) {
-    text += " -> " + Clipped(result, full);
+    text += (text.ends_with(' ') ? "-> " : " -> ") + Clipped(result, full);
   }
   text.erase(text.find_last_not_of(' ') + 1);
   text += '\n';
