@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+import dsec
 from cli_driver import cli_fixture  # noqa: F401
 from harness import eventually, scaled
 
@@ -126,6 +127,18 @@ def test_the_journal_reads_as_a_timeline(cli, client, new):
         assert (line in brief, line in full) == (False, True)
     assert "hunter2" not in full
     assert cli.ok("journal", box.id, "--after", "2") == "".join(brief.splitlines(True)[-2:])
+
+
+def test_the_journal_says_what_it_lacks(cli, client, new):
+    box = client.get(new())
+    cli.ok("exec", box.id, "--", "echo", "streamed")
+    box.exec("seq 1000", max_output=100)
+    with pytest.raises(dsec.NotFoundError):
+        box.read("/absent")
+    shown = cli.ok("journal", box.id)
+    for ending in (", output not kept\n", ", output truncated\n"):
+        assert shown.count(ending) == 1
+    assert re.search(r"read +/absent -> not_found: ", shown)
 
 
 def test_the_journal_is_safe_on_a_terminal_and_exports_as_the_sdk_does(cli, client, new, tmp_path):

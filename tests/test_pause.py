@@ -38,6 +38,13 @@ def stands_still(box):
     return box.stats().cpu_time == before
 
 
+def check_state_is_true(box):
+    """For a sandbox whose processes are busy whenever they can run."""
+    state = box.state
+    # A new server completes in the background a pause that a crash cut short.
+    eventually(lambda: stands_still(box) == (state == "paused"), what=f"it to be really {state}")
+
+
 def echoes(connection):
     word = secrets.token_hex(4).encode()
     connection.settimeout(scaled(20))
@@ -313,6 +320,42 @@ def test_pauses_that_race_with_work_lose_and_repeat_nothing(box, pool):
     assert all(pauser.result() > 0 for pauser in pausers)
     assert written == [[str(n) for n in range(15)]] * 3
     assert box.state == "running"
+
+
+def test_pauses_that_race_with_forks_leave_the_true_state(box, pool):
+    box.spawn("n=0; while :; do n=$((n + 1)); echo $n >/a; mv /a /b; done")
+    eventually(lambda: box.exec("test -e /b").exit_code == 0)
+    for n in range(6):
+        forking = pool.submit(box.fork)
+        time.sleep(scaled(0.003 * n))
+        box.pause()
+        if n % 2:
+            box.resume()
+        with forking.result(scaled(20))[0] as copy:
+            assert int(copy.read("/b")) > 0
+        check_state_is_true(box)
+
+
+def test_a_server_killed_amid_pauses_finds_each_sandbox_as_it_is(private_server):
+    server = private_server("[node]\nspare_cells = 0")
+    with server.client() as client, server.client(retry_for=0) as impatient:
+        ticking = "while :; do sleep 0.02; done"
+        boxes = client.create_many(6, "busybox", start=ticking)
+
+        def toggle(box):
+            with pytest.raises(dsec.UnavailableError):
+                while True:
+                    box.pause()
+                    box.resume()
+
+        with ThreadPoolExecutor(len(boxes)) as pool:
+            toggling = pool.map(toggle, [impatient.get(box.id) for box in boxes])
+            time.sleep(scaled(0.2))
+            server.kill()
+            list(toggling)
+            server.start()
+            list(pool.map(check_state_is_true, boxes))
+        assert [output(box, "echo awake") for box in boxes] == ["awake"] * len(boxes)
 
 
 def test_a_paused_sandbox_can_be_forked_packed_and_graded(create, box):

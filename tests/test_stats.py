@@ -88,9 +88,10 @@ def test_jobs_and_the_node_add_up_their_live_sandboxes(private_server):
         node = everything.node
         assert (summed.node, node.name, node.queued) == (None, other.node, 0)
         for stats in (other.stats(), summed, everything):
-            assert stats.overcommit.cpu == pytest.approx(stats.cpu_limit / node.cpus)
-            assert stats.overcommit.memory == pytest.approx(stats.memory_limit / node.memory_total)
-            assert stats.overcommit.disk == pytest.approx(stats.disk_limit / node.disk_total)
+            ratios = stats.overcommit.cpu, stats.overcommit.memory, stats.overcommit.disk
+            capacities = node.cpus, node.memory_total / MIB, node.disk_total / MIB
+            expected = [limit / has for limit, has in zip(limits(stats), capacities, strict=True)]
+            assert ratios == pytest.approx(expected, rel=1e-3)  # The node counts whole MiB.
 
 
 def test_the_node_describes_the_host(private_server):
@@ -103,7 +104,7 @@ def test_the_node_describes_the_host(private_server):
     assert (node.memory_expected, node.swap_stored) == (0, 0)
 
 
-def test_a_small_node_is_overcommitted_and_counts_its_own_memory(private_server):
+def test_a_limited_node_counts_only_its_own_memory(private_server):
     with private_server("[memory]\nlimit_mb = 512").client() as client:
         before = client.stats().node
         boxes = client.create_many(2, "busybox", memory_mb=128)
