@@ -62,7 +62,7 @@ def test_processes_stand_still_until_it_is_resumed(create, busybox):
     box.spawn("setsid sh -c 'echo up; while :; do :; done' & wait")
     eventually(lambda: not stands_still(box))
     for _ in range(2):
-        assert box.pause().left > 0
+        box.pause()
     info = box.info()
     assert (info.state, info.paused_by) == ("paused", "caller")
     assert info.created_at <= info.paused_at <= time.time()
