@@ -97,6 +97,7 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
   log::Info("serving", {{"url", url}, {"key_file", dir + "/admin.key"}, {"version", Version()}});
 
   if (!terminated) co_await changed.Wait();
+  log::IfFailed("store forecasts", co_await node->Close());
   log::IfFailed("end calls", co_await calls->Close());
   log::IfFailed("release spare sandboxes", co_await backend->Close());
   log::IfFailed("release idle layers", mounts->Close());

@@ -87,6 +87,10 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
                 .ready = Concealed(spec.ready, spec.secrets),
                 .ready_timeout = spec.ready_timeout};
   record.image.context = blueprint.context;
+  for (const auto& [name, value] : spec.context.env) {
+    std::string concealed = Conceal(value, spec.secrets);
+    if (concealed != value) record.concealed_env[name] = std::move(concealed);
+  }
   record.info.id = ref.id;
   record.info.node = name_;
   record.info.project = ref.caller.project;

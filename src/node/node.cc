@@ -16,7 +16,7 @@ namespace dsec {
 namespace node {
 namespace {
 
-class Node : public SandboxService {
+class Node : public NodeService {
  public:
   Node(std::unique_ptr<Sandboxes> sandboxes, ImageService& images, StateStore& store)
       : sandboxes_(std::move(sandboxes)),
@@ -28,6 +28,8 @@ class Node : public SandboxService {
     DSEC_CO_TRY(co_await sandboxes_->Recover());
     co_return co_await jobs_.Recover();
   }
+
+  Task<> Close() override { return sandboxes_->Close(); }
 
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec) override {
     const double asked_at = SteadyTime();
@@ -196,9 +198,9 @@ class Node : public SandboxService {
 }  // namespace
 }  // namespace node
 
-Task<std::unique_ptr<SandboxService>> OpenNode(Loop& loop, Backend& backend, Egress& egress,
-                                               ImageService& images, StateStore& store,
-                                               Settings settings) {
+Task<std::unique_ptr<NodeService>> OpenNode(Loop& loop, Backend& backend, Egress& egress,
+                                            ImageService& images, StateStore& store,
+                                            Settings settings) {
   auto sandboxes =
       std::make_unique<node::Sandboxes>(loop, backend, egress, images, store, std::move(settings));
   auto service = std::make_unique<node::Node>(std::move(sandboxes), images, store);

@@ -12,10 +12,16 @@
 
 namespace dsec {
 
+class NodeService : public SandboxService {
+ public:
+  // Stores what is only stored now and then. The sandboxes live on.
+  virtual Task<> Close() = 0;
+};
+
 // One machine's sandboxes, including those that an earlier server left running. `store` is this
 // node's own. All that is passed by reference must outlive the result.
-Task<std::unique_ptr<SandboxService>> OpenNode(Loop& loop, Backend& backend, Egress& egress,
-                                               ImageService& images, StateStore& store,
-                                               Settings settings);
+Task<std::unique_ptr<NodeService>> OpenNode(Loop& loop, Backend& backend, Egress& egress,
+                                            ImageService& images, StateStore& store,
+                                            Settings settings);
 
 }  // namespace dsec

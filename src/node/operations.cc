@@ -62,7 +62,9 @@ Operation DescribeCreate(const Record& record) {
       .Add("ready_timeout", record.ready_timeout)
       .Add("forked_from",
            record.forked_from.empty() ? std::nullopt : std::optional(record.forked_from));
-  AddConcealed(object, info.context, {});  // As any listing shows them.
+  ProcessContext context = info.context;
+  for (const auto& [name, value] : record.concealed_env) context.env[name] = value;
+  AddConcealed(object, context, {});
   return {"create", "", object.Finish()};
 }
 

@@ -66,6 +66,7 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("worker", record.info.worker);
   visit("key_hash", record.key_hash);
   visit("first_network", record.first_network);
+  visit("concealed_env", record.concealed_env);
   visit("forked_from", record.forked_from);
   visit("had_journal", record.had_journal);
 }

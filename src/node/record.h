@@ -26,6 +26,7 @@ struct Record {
 
   // For its journal's first entry.
   std::vector<std::string> first_network;
+  StringMap concealed_env;  // Those of its variables that hold a secret's value.
   std::string forked_from;
   bool had_journal = false;  // When it ended.
 

@@ -31,7 +31,7 @@ TEST(Record, ReadsAndWritesFormat1) {
       WithMore(
           R"("network":[],"relayed":false,"network_mended_at":0E0,"events":[],)"
           R"("stacked_digests":[],"pause_after":null,"paused_at":null,"paused_by":null,"worker":false,"key_hash":"",)"
-          R"("first_network":[],"forked_from":"","had_journal":false)"));
+          R"("first_network":[],"concealed_env":{},"forked_from":"","had_journal":false)"));
 }
 
 TEST(Record, KeepsTheOptionalMembers) {
@@ -39,7 +39,7 @@ TEST(Record, KeepsTheOptionalMembers) {
       R"("network":["*"],"relayed":true,"network_mended_at":5E-1,)"
       R"("events":[["hook","/a","added",2,1.5E0,2.5E0]],)"
       R"("stacked_digests":[],"pause_after":5E0,"paused_at":2E0,"paused_by":"lease","worker":true,"key_hash":"h",)"
-      R"("first_network":["a"],"forked_from":"o","had_journal":true)");
+      R"("first_network":["a"],"concealed_env":{},"forked_from":"o","had_journal":true)");
   EXPECT_EQ(EncodeRecord(DecodeRecord(text).value()), text);
 }
 

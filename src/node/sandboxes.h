@@ -28,6 +28,7 @@ class Sandboxes {
 
   // Once, before all else. In recovery.cc.
   Task<> Recover();
+  Task<> Close() { return steward_.StoreForecasts(); }
 
   // In creation.cc, like the others that start a sandbox.
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec);

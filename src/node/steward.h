@@ -14,10 +14,10 @@ class Steward {
   Task<> Recover();
   // For ever.
   Task<> Run();
+  Task<> StoreForecasts();
 
  private:
   Task<> Sample();
-  Task<> StoreForecasts();
   Task<> Relieve();
   Task<> Cool();
 
