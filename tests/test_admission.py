@@ -88,7 +88,6 @@ def test_a_refusal_names_cpu_and_spares_the_latency_class(private_server):
     eventually(lambda: not refusal(client, memory_mb=64), 20, "room")
 
 
-@pytest.mark.core
 def test_idle_sandboxes_are_reclaimed_to_make_room(private_server):
     client = private_server(small_node(96, ZRAM + "trust_after = 1")).client(retry_for=0)
     idle = client.create("busybox", memory_mb=80, job="old")

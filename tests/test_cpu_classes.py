@@ -61,7 +61,6 @@ def test_the_classes_outlive_the_server(private_server):
     assert 0.01 < crowded / (crowded + ahead) < 0.25
 
 
-@pytest.mark.core
 def test_a_timeout_behind_the_latency_class_is_a_platform_fault(node):
     box = node.create("busybox", memory_mb=64)
     crowd(node, "latency")

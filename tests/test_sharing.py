@@ -17,7 +17,6 @@ def mergeable(box):
     return " mg" in output(box, "grep VmFlags /proc/self/smaps")
 
 
-@pytest.mark.core
 def test_a_layer_is_cached_once_for_all_its_readers(client, create, busybox):
     maker = create(busybox)
     digest = output(maker, "head -c 16m /dev/urandom >/data; md5sum /data")

@@ -12,8 +12,7 @@ def swapping(kind, more=""):
     return f'[memory]\nswap = "{kind}"\nswap_mb = 256\n{more}'
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("kind", ["zram", "file"])
+@pytest.mark.parametrize("kind", [pytest.param("zram", marks=pytest.mark.core), "file"])
 def test_a_pause_swaps_out_and_loses_nothing_across_a_restart(private_server, host_before, kind):
     server = private_server(swapping(kind))
     client = server.client()
