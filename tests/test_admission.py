@@ -141,3 +141,22 @@ def test_what_a_job_uses_is_remembered_across_a_restart(private_server):
 
     assert 32 < expected_mib("known") < 128
     assert expected_mib("never seen") > 200
+
+
+def test_a_job_that_is_all_paused_can_still_add_a_sandbox_as_large_as_the_node(private_server):
+    client = private_server(small_node(256, patience=5)).client(retry_for=0)
+    client.create("busybox", memory_mb=256, job="large").pause()
+    assert refusal(client, memory_mb=256, job="large") is None
+
+
+@needs_no_swap
+def test_best_effort_does_not_take_the_room_that_a_latency_create_waits_for(private_server):
+    client = private_server(small_node(128, f"trust_after = {scaled(60)}")).client(retry_for=0)
+    first = client.create("busybox", memory_mb=64, job="urgent", qos="latency")
+    with ThreadPoolExecutor() as pool:
+        urgent = pool.submit(client.create, "busybox", memory_mb=64, job="urgent", qos="latency")
+        eventually(lambda: client.stats().node.queued == 1, what="the latency create to wait")
+        small = pool.submit(client.create, "busybox", memory_mb=8, job="small")
+        eventually(lambda: client.stats().node.queued == 2, what="the small one to wait behind it")
+        first.stop()
+        assert urgent.result().state == small.result().state == "running"

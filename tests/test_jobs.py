@@ -4,6 +4,7 @@ import secrets
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -141,3 +142,35 @@ def test_a_bad_ttl_is_refused(job, ttl):
     with pytest.raises(dsec.InvalidArgumentError), job.lease(ttl):
         pass
     assert job.info().lease is None
+
+
+def test_a_lapse_lets_a_short_command_finish_and_reports_the_freeze_of_a_long_one(
+    create, busybox, job
+):
+    short, long = create(busybox, job=job.name), create(busybox, job=job.name)
+    ttl = scaled(1)
+    with ThreadPoolExecutor() as pool:
+        abandon(job, ttl)
+        frozen = pool.submit(long.exec, "until test -e /go; do sleep 0.05; done")
+        finished = short.exec(f"sleep {1.3 * ttl}")
+        eventually(lambda: pausers(short, long) == ["lease", "lease"], what="the lapse")
+        time.sleep(0.3)
+        long.write("/go", b"")
+        assert (finished.exit_code, finished.paused) == (0, 0)
+        assert frozen.result().paused >= 0.3
+
+
+def test_a_dead_trainers_frozen_requests_give_up_their_turns(private_server):
+    server = private_server("[server]\nmax_requests = 1")
+    client = server.client()
+    box, other = client.create("busybox"), client.create("busybox")
+    script = "echo once >>/runs; until test -e /go; do sleep 0.05; done; cat /runs"
+    program = f"import dsec; dsec.Client().get({box.id!r}).exec({script!r}, op_id='step')"
+    with subprocess.Popen([sys.executable, "-c", program], env=server.env) as trainer:
+        journal = server.data_dir / "journals" / box.id
+        eventually(journal.exists, what="the command to begin")
+        box.pause()
+        trainer.kill()
+    assert output(other, "echo served") == "served"
+    box.write("/go", b"")
+    assert box.exec(script, op_id="step").stdout == "once\n"

@@ -66,3 +66,12 @@ def test_a_secret_is_stored_nowhere_even_when_printed(private_server):
     server.stop()
     assert holders(server.folder, secret) == []
     assert holders(server.folder, server.api_key.removeprefix("dsec_")) == ["admin.key"]
+
+
+def test_a_secret_in_the_name_of_a_reward_is_masked(private_server):
+    server = private_server()
+    value = secrets.token_hex(16)
+    box = server.client().create("busybox", secrets={"TOKEN": value})
+    verdict = box.verify(None, """echo "{\\"$TOKEN\\": 1}" >/logs/verifier/reward.json""")
+    assert verdict.rewards == {"*" * len(value): 1}
+    assert not holders(server.data_dir / "journals", value)

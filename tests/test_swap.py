@@ -2,6 +2,7 @@
 
 import pytest
 
+import dsec
 from harness import eventually, output, scaled
 from harness.memory import MIB, Holder, host_settings, private_memory, swap_areas
 
@@ -127,3 +128,12 @@ def test_cold_pages_go_gradually_and_hot_ones_stay(private_server):
     cold.assert_intact()
     hot.signal("TERM")
     assert hot.wait().signal == 15
+
+
+def test_a_timeout_spent_on_swapping_back_in_is_a_platform_fault(private_server):
+    server = private_server(swapping("zram", "[node]\nmax_stall_share = 0.2"))
+    box = server.client(retry_for=0).create("busybox")
+    output(box, "dd if=/dev/urandom of=/dev/shm/data bs=1M count=48 2>/dev/null")
+    assert box.pause().swapped > 40 * MIB
+    with pytest.raises(dsec.StalledError):
+        box.exec("while :; do cat /dev/shm/data >/dev/null; done", timeout=0.3)

@@ -125,6 +125,7 @@ def result_values(fields: Json, *more: object) -> tuple[Any, ...]:
         fields["duration"],
         fields["cpu_time"],
         fields["stalled"],
+        fields.get("paused", 0.0),
         fields.get("shell_exited", False),
         *more,
     )

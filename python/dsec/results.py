@@ -35,6 +35,7 @@ class Result:
     duration: float
     cpu_time: float
     stalled: float  # How long the platform kept it waiting.
+    paused: float  # How long it stood frozen. Its own clock ran on, and `duration` did not.
     shell_exited: bool  # In this run or since the last, and its state is lost.
 
     @cached_property

@@ -44,7 +44,7 @@ void Meter::StartClock() {
 Meter::Reading Meter::Read() {
   const double steady_time = SteadyTime();
   return {
-      .time = Now(),
+      .time = stopped_at.value_or(steady_time - lag),
       .steady_time = steady_time,
       .kills = oom.Read(steady_time),
       .waited = Waited(Contents(pressure)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -41,6 +42,8 @@ struct Command {
   // For Spawn: rather than lose output that nobody has followed yet, the process waits.
   bool lossless = false;
   std::optional<TerminalSize> terminal;
+  // May be empty. Once it says true, the wait for a paused command is given up; the command stays.
+  std::function<bool()> caller_gone;
 };
 
 // How a command ended. None of these is an error. Journals store the numbers.
@@ -60,7 +63,8 @@ struct CommandResult {
   Output err;
   double duration = 0;
   double cpu_time = 0;
-  double stalled = 0;         // How long the platform kept it waiting.
+  double stalled = 0;  // How long the platform kept it waiting.
+  double paused = 0;   // How long it stood frozen. Its own clock ran on, and `duration` did not.
   bool shell_exited = false;  // The shell that ran it is gone, and the next run gets a new one.
 };
 

@@ -38,22 +38,28 @@ Tenant::Claim Admission::ClaimOf(const Tenant& tenant, double now) const {
   const auto [learned, cautious] = forecasts_.Predict(tenant.subject, tenant.limits);
   const double age = load.Age(now);
   if (age < settings_.memory.trust_after) claim.cpus = std::max(claim.cpus, learned.cpus);
+  if (now - tenant.resumed_at < settings_.memory.trust_after) {
+    claim.memory += load.Memory().swap;
+    claim.learned_memory += load.Memory().swap;
+  }
   if (tenant.complete && age >= 1.5 * learned.grows_for) return claim;
   claim.memory += std::max<int64_t>(cautious - load.Size(), 0);
   claim.learned_memory += std::max<int64_t>(learned.memory - load.Size(), 0);
   return claim;
 }
 
-// A job's first sandbox is how the node learns. It must not hold up the queue for a large limit.
+// While none of a job runs, the node learns nothing more of it. Its next sandbox must then not hold
+// up the queue for a large limit.
 int64_t Admission::RoomNeededBy(const Tenant& tenant) const {
   const Tenant::Claim claim = ClaimOf(tenant, SteadyTime());
   if (tenants_.empty()) return kOverhead;
-  if (!Forecasts::IsUnheardOf(tenant.subject)) return claim.memory;
+  if (Forecasts::WatchedUntil(tenant.subject) > SteadyTime() - kStaleReview) return claim.memory;
   return std::min(claim.memory, std::max(claim.learned_memory, memory_.total / 4));
 }
 
 std::string Admission::Obstacle(const Tenant& tenant) const {
-  const int64_t needed = RoomNeededBy(tenant);
+  int64_t needed = RoomNeededBy(tenant);
+  if (!tenant.latency && !queues_[1].empty()) needed += RoomNeededBy(queues_[1].front()->tenant);
   if (memory_.available - claimed_memory_ - needed < Reserve()) {
     return fmt::format(
         "memory: the node has {} MiB available and keeps {} in reserve, its recent starts are "

@@ -35,6 +35,7 @@ struct Tenant {
   bool served = false;    // One that never did says nothing about the next.
   bool complete = false;  // The forecasts have had it as a whole sample.
   double cooled_at = 0;
+  double resumed_at = -kForever;
 };
 
 // Decides when a new sandbox may start: once the node has room for what it and the other recent

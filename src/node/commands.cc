@@ -122,6 +122,7 @@ Task<Answer> StartOnce(Sandbox& box, Message request, const Command& command, do
                   co_await box.journal.Withdraw(seq, op_id, link.error(), *secrets));
   }
   if (!link) co_return Fail(link.error());
+  (*link)->GiveUpIf(command.caller_gone);
   DSEC_CO_LET(auto answer, co_await Collect(**link, patience, false, MaxOutput(box)));
   if (!answer) co_return Silent(patience);
   if (!Alive(box)) co_return Ended(box.record.info);

@@ -129,9 +129,7 @@ Forecasts::Forecast Forecasts::Predict(const Subject& subject, const Limits& lim
   return {need, std::max(need.memory, guess)};
 }
 
-bool Forecasts::IsUnheardOf(const Subject& subject) {
-  return subject[kOfJob]->watched_until == 0 && subject[kOfJob]->complete == 0;
-}
+double Forecasts::WatchedUntil(const Subject& subject) { return subject[kOfJob]->watched_until; }
 
 void Forecasts::Observe(const Subject& subject, uint64_t sandbox, Need need, bool complete) {
   for (const auto& history : subject) {

@@ -37,8 +37,8 @@ class Forecasts {
 
   Subject SubjectOf(const SandboxInfo& info);
   Forecast Predict(const Subject& subject, const Limits& limits) const;
-  // Nothing at all has been seen of its job.
-  static bool IsUnheardOf(const Subject& subject);
+  // Of its job; 0 for never.
+  static double WatchedUntil(const Subject& subject);
 
   // What `sandbox` has needed so far; `complete` once, when it has ended or stopped growing. Until
   // then it counts only if it needs more than was forecast.

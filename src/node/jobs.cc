@@ -16,7 +16,6 @@ namespace dsec::node {
 namespace {
 
 constexpr const char* kLease = "lease";  // A kind of record in the store.
-constexpr int kAtOnce = 128;
 constexpr double kLongestLease = 1e9;
 
 // Stored numbers. The kind is the format's version.
@@ -83,7 +82,7 @@ Task<JobInfo> Jobs::Get(JobRef job) {
 }
 
 // Workers go first, or they would resume or replace the others behind it.
-Task<> Jobs::ForEach(JobRef job, Action action) {
+Task<> Jobs::ForEach(JobRef job, Action action, int at_once) {
   Result<> outcome;
   for (const bool workers : {true, false}) {
     DSEC_CO_LET(auto members, Members(job));
@@ -94,7 +93,7 @@ Task<> Jobs::ForEach(JobRef job, Action action) {
       if (outcome && code != Code::kSandboxStopped && code != Code::kSandboxLost) outcome = done;
       co_return true;
     };
-    DSEC_CO_TRY(co_await FanOut(host_.loop, members.size(), kAtOnce, work));
+    DSEC_CO_TRY(co_await FanOut(host_.loop, members.size(), at_once, work));
   }
   co_return outcome;
 }
@@ -204,16 +203,26 @@ Task<> Jobs::Lapse(Key key) {
   log::Info("lease_lapsed", {{"project", key.first}, {"job", key.second}});
   const JobRef job{{key.first}, key.second};
   const Action freeze = [this](auto box) { return PauseForLapse(std::move(box)); };
-  DSEC_CO_TRY(co_await ForEach(job, freeze));
+  DSEC_CO_TRY(co_await ForEach(job, freeze, INT32_MAX));
   co_return co_await Store(key);
 }
 
 Task<> Jobs::PauseForLapse(std::shared_ptr<Sandbox> box) {
   const SandboxInfo& info = box->record.info;
-  const std::function<bool()> wanted = [&] {
+  const auto lapsed = [&]() -> const Term* {
     const auto term = terms_.find({info.project, info.job});
-    return term != terms_.end() && term->second.lapsed && !info.worker && box->worker_uses == 0;
+    return term != terms_.end() && term->second.lapsed && !info.worker ? &term->second : nullptr;
   };
+  // A program's own timers run on in a freeze, so a command gets a little while to finish first.
+  constexpr double kLongestGrace = 30;
+  constexpr double kLookEvery = 0.1;
+  for (const Term* term = lapsed(); term != nullptr; term = lapsed()) {
+    const bool working = !box->asking.empty() && Alive(*box) && !Paused(*box);
+    if (!working || SteadyTime() > term->ends_at + std::min(term->ttl, kLongestGrace)) break;
+    co_await Sleep(kLookEvery);
+  }
+  const std::function<bool()> wanted = [&] { return lapsed() != nullptr && box->worker_uses == 0; };
+  DSEC_CO_LET(const Gate::Pass turn, co_await freezing_.Enter(kForever));
   DSEC_CO_TRY(co_await node::Pause(box, Pauser::kLease, wanted));
   ReclaimLater(box);
   co_return Ok();

@@ -30,6 +30,8 @@ class Jobs {
   Result<std::vector<std::shared_ptr<Sandbox>>> Members(const JobRef& job) const;
 
  private:
+  static constexpr int kAtOnce = 128;
+
   using Key = std::pair<std::string, std::string>;  // A project and a job.
   using Action = std::function<Task<>(std::shared_ptr<Sandbox>)>;
   struct Term {
@@ -41,7 +43,7 @@ class Jobs {
 
   JobInfo Describe(const Key& key) const;
   // Does it to all, and returns the first failure.
-  Task<> ForEach(JobRef job, Action action);
+  Task<> ForEach(JobRef job, Action action, int at_once = kAtOnce);
   Task<> Store(Key key);
   Task<> Watch();
   Task<> Lapse(Key key);
@@ -50,6 +52,7 @@ class Jobs {
   Sandboxes& sandboxes_;
   Host& host_;
   std::map<Key, Term> terms_;
+  Gate freezing_{"a turn to pause", kAtOnce, INT64_MAX};
   double next_lapse_ = kForever;
   Condition lapse_moved_;
 };

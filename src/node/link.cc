@@ -78,8 +78,9 @@ Task<std::optional<Message>> Link::Read(double seconds) {
   }
 }
 
-Task<std::optional<Message>> Link::Poll(double seconds) {
+Task<std::optional<Message>> Link::Listen(double seconds, bool final) {
   Result<std::optional<Message>> message = co_await Read(seconds);
+  if (message && !*message && !final) co_return message;
   const Message* got = message && *message ? &**message : nullptr;
   const bool ran = got != nullptr && (got->Is(Kind::kOutput) || got->Is(Kind::kResult) ||
                                       (got->Is(Kind::kProcess) && starts_));
@@ -89,13 +90,19 @@ Task<std::optional<Message>> Link::Poll(double seconds) {
 }
 
 Task<std::optional<Message>> Link::Await(double seconds) {
-  constexpr double kLeastWait = 1;
+  constexpr double kLookEvery = 2;
+  const auto clock = [this] { return SteadyTime() - (freezes_ ? TimePaused(sandbox_) : 0); };
+  const bool watched = caller_gone_ != nullptr && *caller_gone_;
+  const double deadline = clock() + seconds;
   while (true) {
-    const double paused_earlier = TimePaused(sandbox_);
-    DSEC_CO_LET(std::optional<Message> message, co_await Poll(seconds));
-    const double paused = TimePaused(sandbox_) - paused_earlier;
-    if (message || paused <= 0 || !freezes_) co_return message;
-    seconds = std::max(paused, kLeastWait);
+    const double left = std::max(deadline - clock(), Paused(sandbox_) ? kLookEvery : 0);
+    const double wait = watched ? std::min(left, kLookEvery) : left;
+    DSEC_CO_LET(auto message, co_await Listen(wait, wait == left));
+    if (message || clock() >= deadline) co_return message;
+    // Or a dead trainer's requests would keep their turns for as long as its job is paused.
+    if (watched && Paused(sandbox_) && (*caller_gone_)()) {
+      co_return Fail(Code::kStillRunning, "the caller left while the sandbox was paused");
+    }
   }
 }
 

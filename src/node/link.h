@@ -30,7 +30,7 @@ class Link {
   boost::asio::awaitable<bool> Send(const Message& message);
   // Empty after `seconds` of silence. A kError is returned like any other message. The answer
   // to a command that ran is left for Judge to check, so that the verdict can be stored.
-  Task<std::optional<Message>> Poll(double seconds);
+  Task<std::optional<Message>> Poll(double seconds) { return Listen(seconds, true); }
   // The same, but time for which the sandbox is paused does not count.
   Task<std::optional<Message>> Await(double seconds);
   // Likewise. Silence and a kError are both failures.
@@ -38,6 +38,9 @@ class Link {
 
   // Sends `source` as kData, and returns the answer.
   Task<> Upload(ByteSource& source, double seconds);
+
+  // Await then fails once the sandbox is paused and this says true. It must outlive the link.
+  void GiveUpIf(const std::function<bool()>& caller_gone) { caller_gone_ = &caller_gone; }
 
   Sandbox& Box() { return sandbox_; }
   // Null if the request does not depend on what the sandbox reads.
@@ -47,12 +50,15 @@ class Link {
   Link(Sandbox& sandbox, Fd socket, bool in_child);
   static Task<std::unique_ptr<Link>> Connect(Sandbox& sandbox, bool in_child);
   Task<std::optional<Message>> Read(double seconds);
+  // Silence is a reason to check the layers only if it is `final`.
+  Task<std::optional<Message>> Listen(double seconds, bool final);
   Task<> Diagnose();
 
   Sandbox& sandbox_;
   Socket socket_;
   bool in_child_;  // A child of the guest answers, which the workload can kill.
   std::unique_ptr<LayerGuard> guard_;
+  const std::function<bool()>* caller_gone_ = nullptr;
   bool starts_ = false;
   bool freezes_ = false;  // A pause holds its answer up.
   MessageReader reader_;

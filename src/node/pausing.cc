@@ -19,6 +19,7 @@ void SetPauser(Sandbox& box, std::optional<Pauser> pauser) {
   const double now = SteadyTime();
   box.paused_before = TimePaused(box);
   box.paused_since = now;
+  box.drained = false;
   // The time for which it was held is not idle time.
   if (!pauser) box.idle_since = now;
   info.state = pauser ? SandboxState::kPaused : SandboxState::kRunning;
@@ -27,6 +28,7 @@ void SetPauser(Sandbox& box, std::optional<Pauser> pauser) {
   if (box.place.ticket) {
     box.place.ticket->paused = pauser.has_value();
     box.place.ticket->load.Stir(now);
+    if (!pauser) box.place.ticket->resumed_at = now;
   }
   box.host.on_deadlines_moved(box);
 }
@@ -73,13 +75,12 @@ Task<> Resume(std::shared_ptr<Sandbox> box, std::function<bool()> wanted) {
 }
 
 Task<PauseReport> PauseAndReclaim(std::shared_ptr<Sandbox> box) {
-  constexpr int64_t kWorthTelling = 1 << 20;
   DSEC_CO_TRY(co_await Pause(box, Pauser::kCaller));
   DSEC_CO_LET(const Reclaimed taken, co_await Reclaim(box, Paused(*box) ? kAllMemory : 0));
   DSEC_CO_LET(const NodeMemory node, box->host.backend.MeasureNodeMemory());
   const auto& [before, after] = taken;
   std::string why = Paused(*box) ? LackOfSwap(node) : "the sandbox was resumed meanwhile";
-  if (why.empty() && after.anonymous >= kWorthTelling) why = "the kernel would not swap it out";
+  if (why.empty() && after.anonymous >= kWorthTaking) why = "the kernel would not swap it out";
   PauseReport report{.sandbox = box->record.info,
                      .reclaimed = std::max<int64_t>(before.resident - after.resident, 0),
                      .left = after.resident,

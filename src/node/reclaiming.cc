@@ -36,7 +36,8 @@ Task<Reclaimed> Reclaim(std::shared_ptr<Sandbox> box, int64_t bytes) {
   box->reclaiming = nullptr;
   if (!Alive(*box)) co_return Ended(box->record.info);
   if (!taken) co_return Fail("reclaim the sandbox's memory", taken.error());
-  box->drained = bytes == kAllMemory && !order.cancelled;
+  box->drained = bytes == kAllMemory && !order.cancelled && taken->after.anonymous < kWorthTaking;
+  box->swapped = std::max(box->swapped, taken->after.swap);
   if (box->place.ticket) box->place.ticket->load.NoteMemory(taken->after);
   const int64_t freed = std::max<int64_t>(taken->before.resident - taken->after.resident, 0);
   box->reclaimed = std::min(box->reclaimed + freed, box->record.info.limits.memory_mb << 20);
@@ -52,6 +53,21 @@ std::string LackOfSwap(const NodeMemory& memory) {
   constexpr int64_t kNextToNothing = 1 << 20;
   if (memory.swap_total == 0) return R"(the node has no swap; set memory.swap to "zram" or "file")";
   return memory.swap_free < kNextToNothing ? "the node's swap is full; see memory.swap_mb" : "";
+}
+
+void NoteSwap(Sandbox& box, int64_t swap) {
+  if (swap <= box.swapped) return;
+  box.reclaimed += swap - box.swapped;
+  box.swapped = swap;
+}
+
+double BlameForSwapping(Sandbox& box, double cpu_time) {
+  constexpr double kBytesACpuSecond = 300 << 20;  // As slow as zram is to decompress them.
+  if (box.swapped == 0) return 0;
+  const Result<MemoryUsage> now = box.host.backend.MeasureMemory(box.record.handle);
+  if (!now || now->swap >= box.swapped) return 0;
+  const int64_t returned = std::exchange(box.swapped, now->swap) - now->swap;
+  return std::min(static_cast<double>(returned) / kBytesACpuSecond, cpu_time);
 }
 
 double BlameForMemory(Sandbox& box, double began, double memory_wait, double io_wait) {

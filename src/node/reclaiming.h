@@ -6,6 +6,7 @@
 namespace dsec::node {
 
 inline constexpr int64_t kAllMemory = INT64_MAX / 2;
+inline constexpr int64_t kWorthTaking = 1 << 20;
 
 struct Reclaimed {
   MemoryUsage before;
@@ -23,5 +24,9 @@ std::string LackOfSwap(const NodeMemory& memory);
 // The part of a command's `waits` for memory and disks that is the node's doing: it lacked memory
 // after `began`, or had taken the sandbox's pages.
 double BlameForMemory(Sandbox& box, double began, double memory_wait, double io_wait);
+// The part of its `cpu_time` that may have gone into bringing swapped pages back.
+double BlameForSwapping(Sandbox& box, double cpu_time);
+// For a reading that may show swapping by the kernel or by an earlier server.
+void NoteSwap(Sandbox& box, int64_t swap);
 
 }  // namespace dsec::node

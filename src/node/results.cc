@@ -31,6 +31,14 @@ double StalledOf(const Message& result) {
   return std::min(micros / 1e6, result.Seconds(Tag::kDuration));
 }
 
+// Its span is on the host's clock, and its duration on one that stands still in a pause.
+double PausedOf(const Message& result) {
+  constexpr int64_t kNoise = 10;  // From rounding.
+  const std::vector<int64_t> span = result.Ints(Tag::kSpan);
+  const int64_t micros = span.size() < 2 ? 0 : span[1] - span[0] - result.Int(Tag::kDuration);
+  return micros > kNoise ? static_cast<double>(micros) / 1e6 : 0;
+}
+
 // The layers know how long anybody waited for the store, and the guest how long this sandbox
 // waited for any disk. The command can have waited no longer than either.
 Result<> AddStoreWait(Message& result, const Host& host, Link& link) {
@@ -52,7 +60,8 @@ Result<> AddStoreWait(Message& result, const Host& host, Link& link) {
 void AddReclaimWait(Message& result, Sandbox& box) {
   const double io_wait = result.Seconds(Tag::kIoWait) - result.Seconds(Tag::kStoreWait);
   const double blamed =
-      BlameForMemory(box, SpanOf(result).start, result.Seconds(Tag::kMemoryWait), io_wait);
+      BlameForMemory(box, SpanOf(result).start, result.Seconds(Tag::kMemoryWait), io_wait) +
+      BlameForSwapping(box, result.Seconds(Tag::kCpuTime));
   if (blamed > 0) result.AddSeconds(Tag::kReclaimWait, blamed);
 }
 
@@ -170,6 +179,7 @@ Result<CommandResult> ToResult(Answer answer) {
                        .duration = last.Seconds(Tag::kDuration),
                        .cpu_time = last.Seconds(Tag::kCpuTime),
                        .stalled = StalledOf(last),
+                       .paused = PausedOf(last),
                        .shell_exited = last.Has(Tag::kShellExited)};
   if (last.Has(Tag::kTimedOut)) {
     result.outcome = Outcome::kTimeout;

@@ -73,6 +73,7 @@ struct Sandbox {
   Backend::ReclaimOrder* reclaiming = nullptr;
   bool drained = false;   // All was reclaimed that could be, and it has not been used since.
   int64_t reclaimed = 0;  // Bytes whose return no command has been excused for yet.
+  int64_t swapped = 0;    // In swap when a command last ended, or more since.
 
   LayerWatch layers;
   double network_applied_at = 0;  // On the steady clock.

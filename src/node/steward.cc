@@ -97,6 +97,8 @@ Task<> Steward::Sample() {
     if (tenant == nullptr || time == 0) continue;
     tenant->load.Note(time, cpu, memory, !tenant->complete && !tenant->paused);
     host_.admission.Learn(*tenant);
+    NoteSwap(*due[i], memory.swap);
+    due[i]->drained &= memory.anonymous < kWorthTaking;
   }
   co_return Ok();
 }
@@ -112,7 +114,6 @@ Task<> Steward::StoreForecasts() {
 
 // The longest idle go first. None is frozen, and a request cuts its turn short.
 Task<> Steward::Relieve() {
-  constexpr int64_t kWorthTaking = 1 << 20;
   Boxes idle = Choose(
       host_, [](const Tenant& tenant) { return tenant.load.Memory().anonymous >= kWorthTaking; });
   std::erase_if(idle, [](const auto& box) { return box->drained || !IsIdle(*box); });

@@ -192,6 +192,9 @@ Task<Verdict> Verifier::Examine(Use box, Caller caller, const VerifySpec& spec,
     co_return verdict;
   }
   verdict->detail = Masked(verdict->detail, *secrets);
+  for (const auto& [name, value] : std::exchange(verdict->rewards, {})) {
+    verdict->rewards[Masked(name, *secrets)] = value;
+  }
   for (const auto& [kind, path, detail] : examination.Findings()) {
     verdict->findings.push_back({kind, Masked(path, *secrets), Masked(detail, *secrets)});
   }

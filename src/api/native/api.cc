@@ -71,15 +71,16 @@ class NativeApi : public http::Handler {
 
   bool IsUrgent(const http::Request& request) const override { return Gets(request, kHealthPath); }
 
-  // Stopping or pausing, signalling a process and closing a shell. A lease must not lapse in a
-  // queue.
+  // Stopping, pausing or resuming, signalling a process and closing a shell. A lease must not lapse
+  // in a queue.
   bool Relieves(const http::Request& request) const override {
     constexpr std::string_view kSandboxes = "/v1/sandboxes/";
     const std::string_view path = request.path;
     if (path.starts_with("/v1/jobs/")) return request.method != "GET";
     if (!path.starts_with(kSandboxes)) return false;
     if (request.method != "DELETE") {
-      return request.method == "POST" && (path.ends_with("/signal") || path.ends_with("/pause"));
+      return request.method == "POST" &&
+             (path.ends_with("/signal") || path.ends_with("/pause") || path.ends_with("/resume"));
     }
     const auto parts = Split(path.substr(kSandboxes.size()), '/');
     return parts.size() == 1 || parts[1] == "shells";

@@ -16,6 +16,7 @@ JsonObject ResultFields(const CommandResult& result, bool truncated) {
       .Add("duration", result.duration)
       .Add("cpu_time", result.cpu_time)
       .Add("stalled", result.stalled)
+      .Add("paused", result.paused)
       .Add("shell_exited", result.shell_exited);
   return object;
 }

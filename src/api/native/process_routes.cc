@@ -7,6 +7,7 @@ namespace {
 
 Task<> Exec(Call& call, const Services& services) {
   DSEC_CO_LET(Command command, co_await ReadCommand(call.Body()));
+  command.caller_gone = [&call] { return call.ClientGone(); };
   DSEC_CO_LET(const auto result, co_await services.sandboxes.Exec(call.Box(), std::move(command)));
   co_return co_await call.Reply(Encode(result));
 }
@@ -73,6 +74,7 @@ Task<> OpenShell(Call& call, const Services& services) {
 
 Task<> RunInShell(Call& call, const Services& services) {
   DSEC_CO_LET(Command command, co_await ReadShellCommand(call.Body()));
+  command.caller_gone = [&call] { return call.ClientGone(); };
   DSEC_CO_LET(const auto result,
               co_await services.sandboxes.RunInShell(call.Box(), call.Name(), std::move(command)));
   co_return co_await call.Reply(Encode(result));

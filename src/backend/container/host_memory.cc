@@ -125,8 +125,12 @@ Result<> StartMerging(const MemorySettings& settings, HostChanges& changes) {
       std::max<int64_t>(settings.merge_pages_per_second / kScansASecond, 1), 1000 / kScansASecond,
       1};
   for (size_t i = 0; const char* file : kKsmFiles) {
-    if (!changes.Find(file)) DSEC_TRY(changes.Add(file, NumberIn(kKsm, file)));
-    DSEC_TRY(Set(kKsm, file, values.at(i++)));
+    // What another server has set is not ours to restore, or it would outlast both.
+    const int64_t wanted = values.at(i++);
+    const int64_t present = NumberIn(kKsm, file);
+    if (present == wanted) continue;
+    if (!changes.Find(file)) DSEC_TRY(changes.Add(file, present));
+    DSEC_TRY(Set(kKsm, file, wanted));
   }
   return {};
 }
