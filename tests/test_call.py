@@ -144,7 +144,7 @@ SHELL = '[call]\nimage = "busybox"\n{}\n[languages.sh]\nfile = "a.sh"\nrun = ["s
 
 
 def lanes(server):
-    return list(server.cgroups()[0].glob("call-*"))
+    return list(server.cgroups()[0].glob("*/call-*"))
 
 
 def test_pools_grow_with_demand_and_shrink_when_idle(private_server):

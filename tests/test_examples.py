@@ -1,5 +1,6 @@
 """The programs in examples/, run as users run them."""
 
+import contextlib
 import gzip
 import json
 import subprocess
@@ -7,6 +8,7 @@ import sys
 
 import pytest
 
+import dsec
 from harness import BASE_TAR, ROOT, eventually, scaled
 
 PROBLEMS = [
@@ -128,7 +130,12 @@ def test_a_platform_fault_is_retried_and_not_scored(private_server, tmp_path):
     slow = "    import time; open('/started', 'w'); time.sleep(1)\n" + RIGHT
     (tmp_path / "problems").write_text(lines([{**PROBLEMS[0], "completion": slow}]))
     grader = start(server, "humaneval.py", tmp_path / "problems")
-    eventually(lambda: any(box.exec("ls /started").exit_code == 0 for box in client.list()))
+
+    def started():
+        with contextlib.suppress(dsec.SandboxStoppedError):  # One that the example is done with.
+            return any(box.exec("ls /started").exit_code == 0 for box in client.list())
+
+    eventually(started)
     server.kill_guests()
     done = finish(grader)
     assert "sandbox_lost" in done.stderr

@@ -52,7 +52,7 @@ def test_a_sandbox_cannot_be_given_more_than_the_node_may_use(private_server):
     server = private_server("[node]\nmax_tasks = 300")
     client = server.client()
     assert client.create("busybox").info().max_tasks == 300
-    limit_memory(server, 200)
+    server.settings_file.write_text("[node]\nmax_tasks = 300\n[memory]\nlimit_mb = 200")
     server.restart()
     for name, value in (("max_tasks", 301), ("memory_mb", 201)):
         with pytest.raises(dsec.LimitExceededError, match=name):

@@ -46,7 +46,7 @@ def fork():
 
 def frozen(server):
     """Whether any of the server's sandboxes is frozen."""
-    for flag in server.cgroups()[0].glob("*/work/cgroup.freeze"):
+    for flag in server.cgroups()[0].glob("*/*/work/cgroup.freeze"):
         with contextlib.suppress(OSError):
             if flag.read_text() == "1\n":
                 return True

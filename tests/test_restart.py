@@ -148,7 +148,7 @@ def test_a_server_that_is_told_to_exit_abandons_no_launch(server, client):
                 pool.submit(impatient.create, "busybox")
             eventually(lambda: len(server.guest_pids()) > cells)  # noqa: B023
             assert server.stop() == 0
-        left = [path for path in server.cgroups()[0].glob("*-*") if path.is_dir()]
+        left = [path for path in server.cgroups()[0].glob("*/*-*") if path.is_dir()]
         assert len(left) == len(server.guest_pids())
         server.start()
 
