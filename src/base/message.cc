@@ -75,6 +75,15 @@ Message& Message::AddSeconds(Symbol tag, double seconds) {
 
 Message& Message::AddFlag(Symbol tag, bool set) { return set ? Add(tag, "") : *this; }
 
+Message Message::Without(Symbol tag) const {
+  enum class Any : uint8_t {};
+  Message rest(Kind<Any>());
+  ForEachField(bytes_, [&](uint8_t found, std::string_view value) {
+    if (found != tag.value) rest.Add(static_cast<Any>(found), value);
+  });
+  return rest;
+}
+
 std::vector<std::string_view> Message::All(Symbol tag) const {
   std::vector<std::string_view> values;
   ForEachField(bytes_, [&](uint8_t found, std::string_view value) {

@@ -42,6 +42,8 @@ class Message {
   Message& AddSeconds(Symbol tag, double seconds);
   Message& AddFlag(Symbol tag, bool set = true);
 
+  Message Without(Symbol tag) const;
+
   bool Is(Symbol kind) const { return Kind<uint8_t>() == kind.value; }
   template <typename Enum>
   Enum Kind() const {

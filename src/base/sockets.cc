@@ -146,7 +146,9 @@ Task<> Connect(Socket& socket, const sockaddr* address, socklen_t size, double s
 
 void Reset(Socket& socket) {
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
-  std::ignore = connect(socket.Descriptor(), &nowhere, sizeof nowhere);
+  // A Unix socket has no such end.
+  if (connect(socket.Descriptor(), &nowhere, sizeof nowhere) != 0)
+    shutdown(socket.Descriptor(), SHUT_RDWR);
   socket.Wake();
 }
 

@@ -9,6 +9,7 @@
 #include "api/native/api.h"
 #include "backend/container/container_backend.h"
 #include "backend/fncall/calls.h"
+#include "backend/vm/driver.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/version.h"
@@ -65,7 +66,8 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
               egress::OpenEgress(settings, server.Address(), host_mounts.Get()));
   DSEC_CO_LET(const auto mounts, OpenNodeMounts(loop, shared, settings, std::move(host_mounts)));
   DSEC_CO_LET(const auto images, OpenImageLibrary(loop, shared, *mounts, dir, settings.image));
-  const auto backend = container::MakeBackend(loop, *mounts, settings);
+  const auto machines = vm::MakeDriver(settings);
+  const auto backend = container::MakeBackend(loop, *mounts, settings, *machines);
   DSEC_CO_LET(const auto node,
               co_await OpenNode(loop, *backend, *way_out, *images, *records, settings));
   DSEC_CO_TRY(mounts->Start());

@@ -1,88 +1,15 @@
-#include <iconv.h>
-#include <linux/capability.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-
-#include <array>
-#include <csignal>
-#include <map>
-#include <span>
-
 #include "base/files.h"
 #include "guest/guest.h"
-
-// libarchive asks for converters, which glibc would load as code from the workload's files.
-// NOLINTNEXTLINE(readability-*)
-extern "C" iconv_t iconv_open(const char* /*to*/, const char* /*from*/) {
-  errno = EINVAL;
-  return reinterpret_cast<iconv_t>(-1);  // NOLINT(performance-no-int-to-ptr)
-}
+#include "guest/start.h"
+#include "guest/static_archive.h"
 
 namespace dsec::guest {
 namespace {
 
-// The guest got its capabilities as ambient ones, which commands must not inherit.
-Result<> KeepCapabilitiesPrivate() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, 2> rights{};
-  DSEC_TRY(Sys(syscall(SYS_capget, &header, rights.data()), "read capabilities"));
-  for (auto& half : rights) half.inheritable = 0;
-  return Sys(syscall(SYS_capset, &header, rights.data()), "drop inheritable capabilities");
-}
-
-// The kernel drops every signal that PID 1 neither handles nor blocks, SIGPIPE included.
-Result<Fd> WatchChildren() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
-  DSEC_TRY(Sys(sigprocmask(SIG_SETMASK, &signals, nullptr), "block SIGCHLD"));
-  return SysFd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch children");
-}
-
 Result<> Main(std::span<char*> roles) {
-  if (getpid() != 1) return Fail(Code::kUnsupported, "dsec-guest runs only as a sandbox's PID 1");
-  // Its uid has no number in the sandbox, so the workload can never count as its owner. Its pipes
-  // and cgroups belong to the sandbox's root.
-  setfsgid(0);
-  setfsuid(0);
-  DSEC_TRY(Sys(prctl(PR_SET_DUMPABLE, 0), "forbid tracing"));
-  DSEC_TRY(Sys(prctl(PR_SET_NAME, "dsec-guest"), "take a name"));
-  DSEC_TRY(KeepCapabilitiesPrivate());
-  umask(022);
-
-  std::map<std::string_view, Fd> given;
-  std::vector<Fd> legacy_tasks;
-  for (int fd = 3; const std::string_view role : roles) {
-    (role == wire::role::kJoin ? legacy_tasks.emplace_back() : given[role]).Reset(fd++);
-  }
-  // Opened first, it fills descriptors 0 and 1.
-  DSEC_LET(Fd null, OpenAt(AT_FDCWD, "/dev/null", O_RDWR));
-  DSEC_TRY(Sys(dup2(null.Get(), STDOUT_FILENO), "open standard output"));
-  Meter meter{
-      .oom = {std::move(given[wire::role::kOomKills]), std::move(given[wire::role::kLimitHits]),
-              std::move(given[wire::role::kOuterHits])},
-      .throttle = std::move(given[wire::role::kThrottle])};
-  for (const auto& [file, name] :
-       {std::pair{&meter.pressure, "cpu.pressure"}, std::pair{&meter.io_pressure, "io.pressure"},
-        std::pair{&meter.memory_pressure, "memory.pressure"}}) {
-    file->Reset(openat(given[wire::role::kCommands].Get(), name, O_RDONLY | O_CLOEXEC));
-  }
-  DSEC_LET(Fd terminals, OpenDir(AT_FDCWD, "/dev/pts"));
-  DSEC_LET(Fd child_signals, WatchChildren());
-  DSEC_TRY(Sys(dup2(null.Get(), STDERR_FILENO), "close the start-up report"));
-
-  Sandbox sandbox{
-      .groups = Groups(std::move(given[wire::role::kCommands]), std::move(legacy_tasks)),
-      .meter = std::move(meter),
-      .forbidden = {std::move(given[wire::role::kForbidden]),
-                    std::move(given[wire::role::kRefusals])},
-      .null = std::move(null),
-      .terminals = std::move(terminals),
-  };
-  Guest(sandbox, std::move(given[wire::role::kListener]), std::move(child_signals)).Serve();
+  DSEC_LET(Descriptors descriptors, Arrive("dsec-guest", roles));
+  DSEC_LET(Holdings held, TakeHold(std::move(descriptors)));
+  Guest(held.sandbox, std::move(held.listener), std::move(held.child_signals)).Serve();
 }
 
 }  // namespace

@@ -89,6 +89,10 @@ Result<std::string> DiskPool::Copy(const std::string& origin, const std::string&
   return Fail("copy the sandbox's files", copied.error());
 }
 
+Result<Fd> DiskPool::MakeScratch() const {
+  return OpenAt(root_.Get(), ".", O_RDWR | O_TMPFILE, 0600);
+}
+
 Result<> DiskPool::Limit(const std::string& name, int64_t bytes) const {
   DSEC_LET(const Fd disk, OpenDir(root_.Get(), name));
   btrfs_ioctl_qgroup_limit_args arguments{

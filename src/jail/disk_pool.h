@@ -22,6 +22,8 @@ class DiskPool {
   // The same, with a copy of `origin`'s writable layer, which must stand still. A btrfs snapshot
   // would be quicker, but charges later overwrites to `origin` twice, and slows every commit.
   Result<std::string> Copy(const std::string& origin, const std::string& name) const;
+  // An empty file that has no name and no quota.
+  Result<Fd> MakeScratch() const;
   Result<> Limit(const std::string& name, int64_t bytes) const;
   bool AtLimit(const std::string& name) const;
   // What is written counts at once, and what is deleted until the next commit.

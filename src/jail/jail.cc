@@ -62,8 +62,8 @@ Result<Jail> Jail::Prepare(Spawner& spawner, Parts parts) {
   return Jail(std::move(child.socket), std::move(parts.namespaces[kUser]));
 }
 
-Result<> Jail::Launch(const std::vector<std::string>& layers, const Files& files,
-                      int64_t memory) && {
+Result<> Jail::Launch(const std::vector<std::string>& layers, const Files& files, int64_t memory,
+                      bool owned) && {
   const Fd socket = std::move(socket_);
   Message message(Step::kLaunch);
   message.AddInt(Field::kMemory, memory);
@@ -72,7 +72,7 @@ Result<> Jail::Launch(const std::vector<std::string>& layers, const Files& files
   std::vector<Fd> trees;
   std::vector<int> fds;
   for (const std::string& layer : layers) {
-    DSEC_LET(trees.emplace_back(), CloneIdmapped(layer, user_namespace_.Get(), true));
+    DSEC_LET(trees.emplace_back(), CloneIdmapped(layer, owned ? user_namespace_.Get() : -1, true));
     fds.push_back(trees.back().Get());
   }
   if (!SendParcel(socket.Get(), message, fds)) {

@@ -40,8 +40,9 @@ class Jail {
   static Result<Jail> Prepare(Spawner& spawner, Parts parts);
 
   // `layers` are mount points, lowest first. Returns once the program has closed its standard
-  // error.
-  Result<> Launch(const std::vector<std::string>& layers, const Files& files, int64_t memory) &&;
+  // error. Layers that are not `owned` belong to nobody inside, and may be on any file system.
+  Result<> Launch(const std::vector<std::string>& layers, const Files& files, int64_t memory,
+                  bool owned) &&;
 
  private:
   Jail(Fd socket, Fd user_namespace)

@@ -19,6 +19,8 @@ Result<Fd> CloneIdmapped(const std::string& path, int user_namespace, bool read_
                           "clone the mount", path));
   mount_attr attributes{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NODEV,
                         .userns_fd = static_cast<uint64_t>(user_namespace)};
+  if (user_namespace < 0)
+    attributes = {.attr_set = MOUNT_ATTR_NODEV, .attr_clr = MOUNT_ATTR_NOEXEC};
   if (read_only) attributes.attr_set |= MOUNT_ATTR_RDONLY;
   DSEC_TRY(Sys(mount_setattr(tree.Get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes),
                "idmap", path));

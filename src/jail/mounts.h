@@ -13,6 +13,7 @@ namespace dsec::jail {
 Result<> EnterPrivateMounts();
 
 // A detached copy of the mount at `path`, in which uid 0 of the file system is `user_namespace`'s.
+// If that is negative its ids stay as they are, and its programs can be run.
 Result<Fd> CloneIdmapped(const std::string& path, int user_namespace, bool read_only);
 
 // In the spawner: swaps the host's mounts for an empty workshop, so that each clone copies one

@@ -69,6 +69,18 @@ Result<View> View::OfHost() {
   return view;
 }
 
+Files NetworkFiles() {
+  return {
+      {"/etc/hostname", fmt::format("{}\n", kHostName)},
+      {"/etc/hosts", fmt::format("127.0.0.1\tlocalhost\n127.0.1.1\t{}\n"
+                                 "::1\tlocalhost ip6-localhost ip6-loopback\n",
+                                 kHostName)},
+      // The relay answers there. Without network rules there is no route, and a look-up fails at
+      // once.
+      {"/etc/resolv.conf", "nameserver 198.18.0.1\n"},
+  };
+}
+
 Files View::FilesFor(const Resources& resources) const {
   const int cpus = static_cast<int>(std::ceil(resources.cpus));
   std::string processors;
@@ -81,14 +93,7 @@ Files View::FilesFor(const Resources& resources) const {
       "intr 0\nctxt 0\nbtime {}\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
       boot_time_);
   const std::string online = cpus == 1 ? "0\n" : fmt::format("0-{}\n", cpus - 1);
-  return {
-      {"/etc/hostname", fmt::format("{}\n", kHostName)},
-      {"/etc/hosts", fmt::format("127.0.0.1\tlocalhost\n127.0.1.1\t{}\n"
-                                 "::1\tlocalhost ip6-localhost ip6-loopback\n",
-                                 kHostName)},
-      // The relay answers there. Without network rules there is no route, and a look-up fails at
-      // once.
-      {"/etc/resolv.conf", "nameserver 198.18.0.1\n"},
+  Files files = {
       {"/proc/cpuinfo", processors},
       {"/proc/loadavg", "0.00 0.00 0.00 1/1 1\n"},
       {"/proc/meminfo", MemoryInfo(resources.memory)},
@@ -100,6 +105,8 @@ Files View::FilesFor(const Resources& resources) const {
       {"/sys/fs/cgroup/cpu.max", fmt::format("{} {}\n", CpuQuota(resources.cpus), kCpuPeriod)},
       {"/sys/fs/cgroup/memory.max", fmt::format("{}\n", resources.memory)},
   };
+  files.merge(NetworkFiles());
+  return files;
 }
 
 }  // namespace dsec::jail

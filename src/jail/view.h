@@ -22,6 +22,9 @@ struct Resources {
 // By absolute path inside the sandbox.
 using Files = std::map<std::string, std::string>;
 
+// Those in /etc that name the sandbox and its name server.
+Files NetworkFiles();
+
 // What a sandbox sees of the machine: its own limits in static files, and nothing of the rest.
 class View {
  public:

@@ -210,13 +210,13 @@ Result<> PrepareDisk() {
   return MakeDir(AT_FDCWD, "/disk/work", 0755);
 }
 
-Result<> MountOverlay(size_t layers) {
+Result<> MountOverlay(size_t layers, bool durable) {
   std::string lower = "own/top";
   for (size_t i = layers; i-- > 0;) lower += ":" + std::to_string(i);
   // redirect_dir lets a directory of the image be renamed. volatile skips every sync.
-  return Mount("overlay", "/root", MS_NODEV,
+  return Mount("overlay", "/root", durable ? 0 : MS_NODEV,
                "lowerdir=" + lower + ",upperdir=disk/upper,workdir=disk/work," +
-                   "redirect_dir=on,index=off,metacopy=off,xino=on,volatile");
+                   "redirect_dir=on,index=off,metacopy=off,xino=on" + (durable ? "" : ",volatile"));
 }
 
 }  // namespace dsec::jail

@@ -42,7 +42,7 @@ Result<> AttachLayers(std::span<const Fd> layers);
 // it once, after WriteOwnFiles and AttachLayers.
 Result<> YieldToImage(size_t layers);
 Result<> PrepareDisk();
-// At /root.
-Result<> MountOverlay(size_t layers);
+// At /root. Only one that is `durable` heeds a sync, and can be mounted a second time.
+Result<> MountOverlay(size_t layers, bool durable = false);
 
 }  // namespace dsec::jail

@@ -82,6 +82,14 @@ Result<Client::Layer> Client::Mount(const std::string& digest, double patience, 
   return ToLayer(std::move(parcel));
 }
 
+Result<FlatLayer> Client::OpenFlat(int64_t id) {
+  DSEC_LET(const Fd socket, Send(Message(Kind::kOpenFlat).AddInt(Tag::kId, id), 0));
+  DSEC_LET(jail::Parcel parcel, ReceiveAnswer(socket));
+  if (parcel.fds.empty()) return Gone("it sent no file");
+  return FlatLayer{std::move(parcel.fds.front()), parcel.message.Int(Tag::kDataStart),
+                   parcel.message.Int(Tag::kTotal)};
+}
+
 Result<> Client::Unmount(int64_t id) {
   DSEC_LET(const Fd socket, Send(Message(Kind::kUnmount).AddInt(Tag::kId, id), 0));
   DSEC_TRY(ReceiveAnswer(socket));

@@ -29,6 +29,7 @@ class Client {
 
   // With `only_cached`, it fails unless the store will not be needed.
   Result<Layer> Mount(const std::string& digest, double patience, bool only_cached);
+  Result<FlatLayer> OpenFlat(int64_t id);
   Result<> Unmount(int64_t id);
   Result<> Prefetch(const std::vector<std::string>& digests,
                     const LayerMounts::PrefetchProgress& progress);

@@ -168,8 +168,10 @@ class Session : public FuseFiles {
                         : fuse_reply_err(request, ENOENT);
   }
 
-  static void OnOpen(fuse_req_t request, fuse_ino_t /*id*/, fuse_file_info* file) {
-    file->direct_io = 1;
+  static void OnOpen(fuse_req_t request, fuse_ino_t id, fuse_file_info* file) {
+    const std::shared_ptr<File> opened = Of(request).Find(id);
+    file->keep_cache = opened && opened->Cached() ? 1 : 0;
+    file->direct_io = file->keep_cache != 0 ? 0 : 1;
     file->noflush = 1;
     fuse_reply_open(request, file);
   }

@@ -11,8 +11,8 @@
 
 namespace dsec::loader {
 
-// A folder of read-only files that this process serves, with no page cache of their own. It must
-// never be destroyed. Safe from any thread.
+// A folder of read-only files that this process serves. It must never be destroyed.
+// Safe from any thread.
 class FuseFiles {
  public:
   // Bytes that stay valid as long as `owner` does.
@@ -27,6 +27,8 @@ class FuseFiles {
    public:
     virtual ~File() = default;
     virtual int64_t Size() const = 0;
+    // Whether the kernel keeps its pages, so that it can be mapped.
+    virtual bool Cached() const { return false; }
     // The range is within the file, and not empty. Must not wait for anything slow.
     virtual void Read(int64_t offset, int64_t size, Reply reply) = 0;
   };

@@ -14,6 +14,7 @@
 #include "base/loop_device.h"
 #include "base/subprocess.h"
 #include "jail/plan.h"
+#include "loader/flat_layer.h"
 #include "loader/layer_device.h"
 #include "loader/pacemaker.h"
 #include "loader/protocol.h"
@@ -69,6 +70,7 @@ class Layers {
     if (request.Is(Kind::kHello)) return Greet(request, socket);
     if (!fetcher_.CurrentSource()) return Fail(Code::kInternal, "no server has said hello");
     if (request.Is(Kind::kMount)) return Mount(request, socket);
+    if (request.Is(Kind::kOpenFlat)) return OpenFlat(request.Int(Tag::kId), socket);
     if (request.Is(Kind::kPrefetch)) {
       DSEC_TRY(Prefetch(request.Texts(Tag::kDigest), socket));
     } else if (request.Is(Kind::kUnmount)) {
@@ -88,6 +90,8 @@ class Layers {
     int64_t id = 0;
     int64_t cell = 0;
     std::shared_ptr<LayerDevice> device;
+    std::shared_ptr<FlatFile> flat;  // Served under the next id.
+    std::string flat_path;
   };
   // Given each chunk, in order. An error ends the transfer.
   using Sink = std::function<Result<>(const std::string&)>;
@@ -207,7 +211,7 @@ class Layers {
     if (only_cached && !Cached({name})) return partial;
     DSEC_LET(store::LayerIndex index, LoadIndex(name, Need::kMount, patience));
     if (only_cached && !(Cached(index.metadata) && Cached(index.chunks))) return partial;
-    DSEC_LET(const Fd metadata, LoadMetadata(index, patience));
+    DSEC_LET(Fd metadata, LoadMetadata(index, patience));
 
     std::unique_lock lock(mutex_);
     auto* const cell = std::ranges::find_if(board_->cells, &Cell::Free);
@@ -215,7 +219,8 @@ class Layers {
       return Fail(Code::kOverloaded,
                   fmt::format("a node can have at most {} layers mounted", board_->cells.size()));
     }
-    layer.id = ++last_id_;
+    layer.id = last_id_ + 1;
+    last_id_ += 2;
     layer.cell = cell - board_->cells.begin();
     cell->Open(layer.id);
     pacemaker_.AddLayer();
@@ -225,6 +230,9 @@ class Layers {
     const std::string data = files_.Add(layer.id, layer.device);
     Result<> mounted = MakeDir(AT_FDCWD, TargetOf(layer), 0700);
     if (mounted) mounted = MountDevices(metadata.Get(), data, TargetOf(layer));
+    layer.flat =
+        std::make_shared<FlatFile>(std::move(metadata), index.MetadataSize(), layer.device);
+    layer.flat_path = files_.Add(layer.id + 1, layer.flat);
 
     // In one step, so that a mount is known either to this server or to the next.
     lock.lock();
@@ -235,12 +243,25 @@ class Layers {
     return mounted;
   }
 
+  Result<> OpenFlat(int64_t id, int socket) {
+    std::unique_lock lock(mutex_);
+    const auto found = mounted_.find(id);
+    if (found == mounted_.end()) return Fail(Code::kUnavailable, "the layer is no longer mounted");
+    const Mounted layer = found->second;
+    lock.unlock();
+    DSEC_LET(const Fd file, OpenAt(AT_FDCWD, layer.flat_path, O_RDONLY));
+    Message answer(Kind::kOk);
+    answer.AddInt(Tag::kDataStart, layer.flat->DataStart()).AddInt(Tag::kTotal, layer.flat->Size());
+    return jail::SendParcel(socket, answer, {file.Get()});
+  }
+
   void Unmount(const Mounted& layer) {
     layer.device->Close();
     pacemaker_.RemoveLayer();
     umount2(TargetOf(layer).c_str(), MNT_DETACH);
     rmdir(TargetOf(layer).c_str());
     files_.Remove(layer.id);
+    files_.Remove(layer.id + 1);
     fetcher_.FreeMemory();
   }
 

@@ -42,6 +42,7 @@ struct Attached : MountedLayer {
   }
 
   std::string LastFailure() const override { return cell->LastFailure(); }
+  Result<FlatLayer> OpenFlat() const override { return client->OpenFlat(id); }
 
   std::shared_ptr<Client> client;
   int64_t id = 0;

@@ -10,7 +10,7 @@
 namespace dsec::loader {
 
 inline constexpr Resident kDataProcess{"data-process", "dsec-data", "the data process"};
-inline constexpr int64_t kVersion = 2;
+inline constexpr int64_t kVersion = 3;
 
 // Any request may be answered by kError. After the arrow is the answer otherwise.
 enum class Kind : uint8_t {
@@ -23,6 +23,7 @@ enum class Kind : uint8_t {
   kPrefetch = 6,  // kDigest... -> kProgress... kOk
   kLayer = 7,     // kDigest, kId, kCell, with a detached copy of the mount
   kProgress = 8,  // kDone, kTotal
+  kOpenFlat = 9,  // kId -> kOk with kDataStart, kTotal and the file
 };
 
 enum class Tag : uint8_t {
@@ -40,6 +41,7 @@ enum class Tag : uint8_t {
   kOnlyCached = 14,  // Refuse unless the cache has the whole layer.
   kDone = 15,
   kTotal = 16,
+  kDataStart = 17,
 };
 
 }  // namespace dsec::loader

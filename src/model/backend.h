@@ -33,6 +33,7 @@ class Snapshot {
 class Backend {
  public:
   struct Plan {
+    std::string backend = "container";
     std::vector<std::string> layers;  // Digests, lowest first.
     Limits limits;
     bool latency = false;  // It goes ahead of the others for the CPU.
@@ -61,11 +62,13 @@ class Backend {
   virtual Result<> Stop(const std::string& handle) = 0;
 
   // The caller keeps the sandbox's processes frozen meanwhile. A restart of the server drops it.
-  virtual Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle) = 0;
+  // Only a virtual machine's `memory` can be taken, and what starts from that has its processes.
+  virtual Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle, bool memory) = 0;
 
   // A new stream to the guest. Fails as kSandboxLost if it is gone, and as kOverloaded if a later
   // try may work.
   virtual Result<Fd> Connect(const std::string& handle) = 0;
+  virtual Accelerator AcceleratorOf(const std::string& handle) = 0;
   virtual bool Alive(const std::string& handle) = 0;
   // Lowest first. Empty once the sandbox is stopped.
   virtual MountedLayers LayersOf(const std::string& handle) = 0;

@@ -27,7 +27,8 @@ using Wanted = std::function<bool()>;
 struct Program {
   std::string code;
   std::string language = "python";
-  std::string image;  // Empty for the server's call.image.
+  std::string backend;  // That of a sandbox to run in. Empty for the quickest way.
+  std::string image;    // Empty for the server's call.image.
   std::vector<std::string> layers;
   // Contents by path. A relative one starts at the working directory. One that ends in "/" is an
   // empty directory.

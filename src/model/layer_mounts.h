@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
 #include "base/task.h"
 
 namespace dsec {
@@ -21,6 +22,16 @@ struct LayerHealth {
   double stuck = 0;      // How long it has been the oldest: short while a queue moves.
 };
 
+// A layer as one read-only file, for a virtual machine: its EROFS metadata, its data device, and
+// zeros up to a multiple of kAlignment. It is loaded as it is read or mapped.
+struct FlatLayer {
+  static constexpr int64_t kAlignment = 2 << 20;
+
+  Fd file;
+  int64_t data_start = 0;
+  int64_t size = 0;
+};
+
 // A layer, mounted read-only in the server's mount namespace for as long as this is held. Reading
 // a file may block on the store, and then fail with EIO.
 struct MountedLayer {
@@ -28,6 +39,10 @@ struct MountedLayer {
   // Neither blocks; both are safe from any thread.
   virtual LayerHealth Health() const { return {}; }
   virtual std::string LastFailure() const { return {}; }
+  // Blocks; safe from any thread.
+  virtual Result<FlatLayer> OpenFlat() const {
+    return Fail(Code::kInternal, "it is only a folder");
+  }
 
   std::string digest;
   std::string path;

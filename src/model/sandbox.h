@@ -52,6 +52,12 @@ enum class Pauser : uint8_t { kIdle, kLease, kCaller };
 std::string_view NameOf(Pauser pauser);
 std::optional<Pauser> PauserNamed(std::string_view name);
 
+// What runs a virtual machine's instructions. Both are empty for a container.
+struct Accelerator {
+  std::string name;  // "kvm" or "emulation".
+  std::string reason;
+};
+
 struct SandboxInfo {
   std::string id;
   std::string node;
@@ -63,6 +69,7 @@ struct SandboxInfo {
   std::vector<std::string> layers;
   std::vector<std::string> layer_digests;  // Of each of those, as an image.
   std::string backend;
+  Accelerator accelerator;
   Limits limits;
   std::vector<std::string> network;
   std::string qos;

@@ -9,6 +9,7 @@
 #include "model/byte_source.h"
 #include "model/caller.h"
 #include "model/command.h"
+#include "model/console.h"
 #include "model/event.h"
 #include "model/file.h"
 #include "model/image.h"
@@ -81,7 +82,7 @@ class SandboxService {
   // Names an image that is the sandbox's layers and settings with its changes as one more layer.
   // The changes are those of one instant. Repeating `op_id` returns the first image.
   virtual Task<ImageInfo> PackDiff(SandboxRef box, std::string op_id, std::string name) = 0;
-  // Starts sandboxes like this one, each with its files as of one instant and none of its
+  // Starts sandboxes like this one, each with its files as of one instant and, with `memory`, its
   // processes. A failure leaves none. Repeating `op_id` returns the first copies.
   virtual Task<std::vector<SandboxInfo>> Fork(SandboxRef box, std::string op_id, int count,
                                               bool memory) = 0;
@@ -96,6 +97,14 @@ class SandboxService {
   virtual Task<PortStream> OpenPort(SandboxRef box, int port) = 0;
   // Also of a sandbox that has ended.
   virtual Task<SecurityEvents> Events(SandboxRef box) = 0;
+
+  // A PNG. Like the next, only of the backend "vm".
+  virtual Task<std::string> Screenshot(SandboxRef box) = 0;
+  // In order, at a pace that a keyboard's driver can follow, and once for each `op_id`.
+  virtual Task<> SendEvents(SandboxRef box, std::string op_id, std::vector<InputEvent> events) = 0;
+  // What a virtual machine has written to its serial port so far. Does not wait for more.
+  virtual Task<ConsoleOutput> ReadConsole(SandboxRef box, int64_t offset) = 0;
+  virtual Task<> WriteConsole(SandboxRef box, std::string op_id, std::string bytes) = 0;
 
   // Returns when the command's first process ends; what it left in the background lives on.
   virtual Task<CommandResult> Exec(SandboxRef box, Command command) = 0;

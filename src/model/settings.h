@@ -66,6 +66,15 @@ struct CpuSettings {
   double max_load = 16;  // 0 for no bound.
 };
 
+struct VmSettings {
+  std::string accelerator = "auto";
+  std::string cache_dir;  // Empty for "vm" in the data directory.
+  int64_t cache_mb = 10240;
+  std::string kernels;  // A folder with boot/ and lib/modules/; empty to ask apt.
+  int64_t dax_mb = 2048;
+  bool snapshots = true;
+};
+
 struct ImageSettings {
   int64_t max_size_mb = 128L << 10;
   int64_t max_entries = 10'000'000;
@@ -136,6 +145,7 @@ struct Settings {
   NodeSettings node;
   MemorySettings memory;
   CpuSettings cpu;
+  VmSettings vm;
   ImageSettings image;
   StoreSettings store;
   CallSettings call;

@@ -29,6 +29,12 @@ Result<Fd> ListenWithin(int space, int family, const Address& address) {
   return listener;
 }
 
+Message AboutPlace(Kind kind, int port) {
+  if (port != 0) return Message(kind).AddInt(Tag::kNumber, port);
+  const sockaddr_un address = verify::SubjectAddress();
+  return Message(kind).Add(Tag::kPath, {address.sun_path, sizeof address.sun_path});
+}
+
 // As a shell has it.
 int StatusOf(const CommandResult& result) {
   return result.exit_code.value_or(128 + result.signal.value_or(SIGKILL));
@@ -75,8 +81,16 @@ Task<std::shared_ptr<BlackBox>> BlackBox::Open(Use grader, Use subject, std::vec
   std::shared_ptr<BlackBox> held(self.get(), close);
 
   Host& host = grader->host;
-  DSEC_CO_LET(const Fd space, host.backend.OpenNetworkNamespace(grader->record.handle));
   ports.push_back(0);  // Stands for dsec-subject's socket.
+  if (IsMachine(*grader)) {
+    for (const int port : ports) {
+      const Message request = AboutPlace(Kind::kListenAt, port);
+      DSEC_CO_TRY(co_await Link::Ask(*grader, request));
+      host.loop.Start("listen to a grader", self->ListenInMachine(self, grader.Shared(), port));
+    }
+    co_return held;
+  }
+  DSEC_CO_LET(const Fd space, host.backend.OpenNetworkNamespace(grader->record.handle));
   for (const int port : ports) {
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     DSEC_CO_LET(Fd fd, port == 0 ? ListenWithin(space.Get(), AF_UNIX, verify::SubjectAddress())
@@ -87,18 +101,38 @@ Task<std::shared_ptr<BlackBox>> BlackBox::Open(Use grader, Use subject, std::vec
   co_return held;
 }
 
-Task<> BlackBox::Listen(std::shared_ptr<BlackBox> self, Socket& listener, int port) {
-  Loop& loop = subject_->host.loop;
+Task<> BlackBox::Listen([[maybe_unused]] std::shared_ptr<BlackBox> self, Socket& listener,
+                        int port) {
   while (true) {
     while (open_ && connections_ >= kMostConnections) co_await fewer_.Wait();
     DSEC_CO_LET(Fd fd, co_await Accept(listener, open_));
     if (!fd) co_return Ok();
-    ++connections_;
-    Socket socket(loop, std::move(fd));
-    loop.Start("serve a grader", port == 0
-                                     ? Serve(self, std::make_shared<Caller>(std::move(socket)))
-                                     : Forward(self, std::move(socket), port));
+    Take(Socket(subject_->host.loop, std::move(fd)), port);
   }
+}
+
+// It ends with the grader.
+Task<> BlackBox::ListenInMachine([[maybe_unused]] std::shared_ptr<BlackBox> self,
+                                 std::shared_ptr<Sandbox> grader, int port) {
+  while (open_) {
+    while (open_ && connections_ >= kMostConnections) co_await fewer_.Wait();
+    Message request = AboutPlace(Kind::kAcceptAt, port);
+    Result<Socket> socket = co_await ReachInto(*grader, std::move(request), kForever);
+    if (!socket) {
+      if (open_) Note(socket.error());
+      break;
+    }
+    Take(std::move(*socket), port);
+  }
+  co_return Ok();
+}
+
+void BlackBox::Take(Socket socket, int port) {
+  ++connections_;
+  subject_->host.loop.Start(
+      "serve a grader", port == 0
+                            ? Serve(shared_from_this(), std::make_shared<Caller>(std::move(socket)))
+                            : Forward(shared_from_this(), std::move(socket), port));
 }
 
 void BlackBox::Note(const Error& error) {

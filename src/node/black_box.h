@@ -25,6 +25,8 @@ class BlackBox : public std::enable_shared_from_this<BlackBox> {
   struct Caller;
 
   Task<> Listen(std::shared_ptr<BlackBox> self, Socket& listener, int port);
+  Task<> ListenInMachine(std::shared_ptr<BlackBox> self, std::shared_ptr<Sandbox> grader, int port);
+  void Take(Socket socket, int port);
   Task<> Forward(std::shared_ptr<BlackBox> self, Socket near, int port);
   Task<> Serve(std::shared_ptr<BlackBox> self, std::shared_ptr<Caller> caller);
   Task<> RunFor(std::shared_ptr<Caller> caller);

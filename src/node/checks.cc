@@ -62,14 +62,9 @@ Result<Number> CheckLimit(std::string_view name, std::optional<Number> asked, Nu
 }
 
 Result<> CheckSupported(const SandboxSpec& spec) {
-  const auto unsupported = [](std::string_view what) {
-    return Fail(Code::kUnsupported, fmt::format("this server does not support {}", what));
-  };
-  if (spec.backend == "microvm" || spec.backend == "vm") {
-    return unsupported(fmt::format("the backend \"{}\"", spec.backend));
-  }
-  if (spec.backend != "container") {
-    return Invalid(fmt::format("there is no backend \"{:.64}\"", spec.backend));
+  if (spec.backend != "container" && spec.backend != "microvm" && spec.backend != "vm") {
+    return Invalid(fmt::format(
+        R"(there is no backend "{:.64}": it is "container", "microvm" or "vm")", spec.backend));
   }
   if (spec.qos == "best_effort" || spec.qos == "latency") return {};
   return Invalid(

@@ -141,6 +141,7 @@ Task<> Sandboxes::Launch(Record record, Place place, const SandboxSpec& spec,
                                 : host_.backend.Start(blueprint.plan);
   DSEC_CO_LET(record.handle, co_await std::move(start));
   turn.reset();
+  record.info.accelerator = host_.backend.AcceleratorOf(record.handle);
   record.relayed = false;
   record.network_mended_at = 0;
   record.events.clear();

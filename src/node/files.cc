@@ -128,21 +128,16 @@ Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, std::optional<int
   const bool keyed = !file.op_id.empty();
   Turns::Turn turn;
   if (keyed) turn = co_await box.host.turns.Take(box.record.handle + file.op_id);
+  const Journal::Claim claim{file.op_id, request};
+  std::string whole;
   if (box.journal.Has(file.op_id)) {
-    DSEC_CO_LET(const std::string digest, co_await hashed.DigestWith(request));
-    DSEC_CO_TRY(co_await box.journal.Read(file.op_id, digest, *secrets));
-    co_return Ok();
+    DSEC_CO_LET(whole, co_await hashed.DigestWith(request));
   }
-  if (const auto pending = box.journal.Pending(file.op_id)) {
-    if (*pending != request) co_return wire::Clash(file.op_id);
-    co_return Fail(
-        Code::kOutcomeUnknown,
-        "the first try with this op_id was cut short, and may or may not have been done");
-  }
+  DSEC_CO_LET(const bool done, co_await WasDone(box, claim, whole));
+  if (done) co_return Ok();
   if (!Alive(box)) co_return Ended(box.record.info);
 
   const Operation operation = DescribeFile(OpOf(kind), file, mode, *secrets);
-  const Journal::Claim claim{file.op_id, request};
   DSEC_CO_LET(Recording recording, co_await Recording::Begin(box, operation, true, claim));
   RecordedContent recorded(box, recording.Seq(), *secrets,
                            keyed || content == nullptr ? hashed : *content);

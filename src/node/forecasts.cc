@@ -107,7 +107,9 @@ std::shared_ptr<History> Forecasts::Named(const std::string& name) {
 // No name holds a NUL. A worker is unlike the rest of its job.
 Forecasts::Subject Forecasts::SubjectOf(const SandboxInfo& info) {
   const std::string job = info.project + '\0' + (info.worker ? "worker:" : "job:") + info.job;
-  const std::string image = std::string(1, '\0') + "image:" + info.image;
+  const std::string image = std::string(1, '\0') +
+                            (info.backend == "container" ? "image" : info.backend) + ":" +
+                            info.image;
   return {Named(job + image), Named(job), Named(info.project + image)};
 }
 

@@ -23,11 +23,7 @@ constexpr std::string_view kForkingFormat = "dsec fork 1";
 
 constexpr int kMaxCopies = 1000;
 
-Result<> CheckFork(int count, bool memory, const NodeSettings& settings) {
-  if (memory) {
-    return Fail(Code::kUnsupported,
-                "memory=true is not supported: a fork copies files, and no processes");
-  }
+Result<> CheckFork(int count, const NodeSettings& settings) {
   if (count < 1 || count > kMaxCopies) {
     return Fail(Code::kInvalidArgument, fmt::format("count must be from 1 to {}", kMaxCopies));
   }
@@ -61,14 +57,14 @@ Task<> RunAll(Loop& loop, std::vector<Task<>> tasks) {
 Task<std::vector<SandboxInfo>> Sandboxes::Fork(SandboxRef ref, std::string op_id, int count,
                                                bool memory) {
   DSEC_CO_LET(op_id, CheckOpId(op_id));
-  DSEC_CO_TRY(CheckFork(count, memory, host_.settings.node));
+  DSEC_CO_TRY(CheckFork(count, host_.settings.node));
   // With line breaks, which no create's op_id has.
   std::vector<std::string> ids;
   ids.reserve(count);
   for (int i = 0; i < count; ++i) {
     ids.push_back(IdFor(ref.caller, fmt::format("{}\n{}\n{}", op_id, i, ref.id)));
   }
-  const std::string request = Sha256Hex(fmt::format("fork {}", count));
+  const std::string request = Sha256Hex(fmt::format("fork {}{}", count, memory ? " memory" : ""));
   const Turns::Turn turn = co_await creating_.Take(ids.front());
 
   std::vector<SandboxInfo> copies;
@@ -86,8 +82,14 @@ Task<std::vector<SandboxInfo>> Sandboxes::Fork(SandboxRef ref, std::string op_id
   if (original->record.info.worker) {
     co_return Fail(Code::kUnsupported, "a worker cannot be forked: its key is its own");
   }
-  DSEC_CO_LET(copies, co_await Copy(original, ref.caller, ids, request));
-  const Operation operation{"fork", op_id, JsonObject().Add("count", count).Finish()};
+  if (memory && !IsMachine(*original)) {
+    co_return Fail(
+        Code::kUnsupported,
+        R"(memory=true needs the backend "microvm" or "vm": a container's fork copies files, and no processes)");
+  }
+  DSEC_CO_LET(copies, co_await Copy(original, ref.caller, ids, request, memory));
+  const Operation operation{"fork", op_id,
+                            JsonObject().Add("count", count).Add("memory", memory).Finish()};
   const Json result = JsonObject().Add("sandboxes", ids).Finish();
   co_await original->journal.Note(operation, result.text);
   log::Info(
@@ -110,7 +112,8 @@ Task<std::vector<Place>> Sandboxes::TakePlaces(const SandboxInfo& like, size_t c
 }
 
 Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, Caller caller,
-                                               std::vector<std::string> ids, std::string request) {
+                                               std::vector<std::string> ids, std::string request,
+                                               bool memory) {
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*original));
   DSEC_CO_LET(std::vector<Place> places, co_await TakePlaces(original->record.info, ids.size()));
   Record record = original->record;
@@ -119,13 +122,15 @@ Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, Caller caller,
   const SandboxSpec spec{.secrets = *secrets,
                          .ready = Revealed(record.ready, *secrets),
                          .ready_timeout = record.ready_timeout};
-  Blueprint blueprint{.plan = {.layers = record.layer_digests,
+  Blueprint blueprint{.plan = {.backend = record.info.backend,
+                               .layers = record.layer_digests,
                                .limits = record.info.limits,
                                .latency = IsLatency(*original),
                                .files = record.laid_over},
                       .context = record.image.context,
-                      .start = Revealed(record.start, *secrets)};
-  DSEC_CO_LET(blueprint.plan.origin, co_await Capture(original));
+                      .start = Revealed(record.start, *secrets),
+                      .running = memory};
+  DSEC_CO_LET(blueprint.plan.origin, co_await Capture(original, memory));
 
   std::vector<std::shared_ptr<Sandbox>> copies(ids.size());
   std::vector<Task<>> launches;

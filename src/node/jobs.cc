@@ -107,7 +107,9 @@ Task<JobPause> Jobs::Pause(JobRef job) {
   JobPause pause;
   DSEC_CO_LET(pause.job, co_await Get(job));
   DSEC_CO_LET(const NodeMemory memory, host_.backend.MeasureNodeMemory());
-  if (const std::string lack = LackOfSwap(memory); !lack.empty() && !members.empty()) {
+  if (const std::string lack = LackOfSwap(memory);
+      !lack.empty() &&
+      !std::ranges::all_of(members, [](const auto& box) { return IsMachine(*box); })) {
     pause.not_reclaimed = "its processes' memory stays: " + lack;
   }
   co_return pause;

@@ -18,7 +18,18 @@ Failure Lose(Sandbox& sandbox) {
 // A sandbox that cannot be trusted can still be asked about and tidied.
 bool DependsOnLayers(const Message& request) {
   return !request.Is(Kind::kConfigure) && !request.Is(Kind::kStatus) && !request.Is(Kind::kPause) &&
-         !request.Is(Kind::kResume) && !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
+         !request.Is(Kind::kResume) && request.Kind<Kind>() < Kind::kScreenshot &&
+         !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
+}
+
+// Reads no further, since what follows is not ours.
+Task<> TakeAcknowledgement(Socket& socket, size_t size) {
+  for (std::string bytes(size, '\0'); size > 0;) {
+    DSEC_CO_LET(const size_t count, co_await socket.Read(std::span(bytes.data(), size)));
+    if (count == 0) co_return Fail(Code::kNotReady, "the connection ended at once");
+    size -= count;
+  }
+  co_return Ok();
 }
 
 }  // namespace
@@ -144,6 +155,13 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
   }
   DSEC_CO_TRY(co_await Receive(seconds));
   co_return Ok();
+}
+
+Task<Socket> Link::GoPlain() {
+  const Message go(Kind::kOk);
+  co_await Send(go);
+  DSEC_CO_TRY(co_await TakeAcknowledgement(socket_, go.Bytes().size()));
+  co_return std::move(socket_);
 }
 
 Failure Silent(double seconds) {

@@ -39,6 +39,9 @@ class Link {
   // Sends `source` as kData, and returns the answer.
   Task<> Upload(ByteSource& source, double seconds);
 
+  // Tells a monitor that has said kOk to begin with the plain bytes, and leaves the link spent.
+  Task<Socket> GoPlain();
+
   // Await then fails once the sandbox is paused and this says true. It must outlive the link.
   void GiveUpIf(const std::function<bool()>& caller_gone) { caller_gone_ = &caller_gone; }
 

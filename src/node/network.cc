@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "base/sockets.h"
+#include "node/link.h"
 
 namespace dsec::node {
 namespace {
@@ -82,9 +83,20 @@ Result<> CheckNetworkSince(Sandbox& box, double begin, double end) {
       "the command's result cannot be trusted: the node's network relay ended while it ran");
 }
 
+Task<Socket> ReachInto(Sandbox& box, Message request, double seconds) {
+  DSEC_CO_LET(const auto link, co_await Link::Open(box, request));
+  DSEC_CO_TRY(co_await link->Receive(seconds));
+  co_return co_await link->GoPlain();
+}
+
 Task<Socket> ConnectToPort(Sandbox& box, int port) {
   if (port < 1 || port > UINT16_MAX) {
     co_return Fail(Code::kInvalidArgument, "a port is a number from 1 to 65535");
+  }
+  if (IsMachine(box)) {
+    Message request(Kind::kConnectTo);
+    request.AddInt(Tag::kNumber, port);
+    co_return co_await ReachInto(box, std::move(request), kGuestPatience);
   }
   DSEC_CO_LET(const Fd space, NamespaceOf(box));
   const sockaddr_in four{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};

@@ -17,5 +17,7 @@ Result<> CheckNetworkSince(Sandbox& box, double begin, double end = kForever);
 
 // To its loopback. Fails as kNotReady if nothing listens.
 Task<Socket> ConnectToPort(Sandbox& box, int port);
+// Of a virtual machine. `request` is a kConnectTo, kListenAt or kAcceptAt.
+Task<Socket> ReachInto(Sandbox& box, Message request, double seconds);
 
 }  // namespace dsec::node

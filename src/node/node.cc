@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "node/commands.h"
+#include "node/console.h"
 #include "node/files.h"
 #include "node/jobs.h"
 #include "node/journal_export.h"
@@ -108,6 +109,19 @@ class Node : public NodeService {
   }
   Task<SecurityEvents> Events(SandboxRef box) override {
     return sandboxes_->Events(std::move(box));
+  }
+
+  Task<std::string> Screenshot(SandboxRef box) override {
+    return On(std::move(box), node::Screenshot);
+  }
+  Task<> SendEvents(SandboxRef box, std::string op_id, std::vector<InputEvent> events) override {
+    return On(std::move(box), node::SendEvents, std::move(op_id), std::move(events));
+  }
+  Task<ConsoleOutput> ReadConsole(SandboxRef box, int64_t offset) override {
+    return On(std::move(box), node::ReadConsole, offset);
+  }
+  Task<> WriteConsole(SandboxRef box, std::string op_id, std::string bytes) override {
+    return On(std::move(box), node::WriteConsole, std::move(op_id), std::move(bytes));
   }
 
   Task<CommandResult> Exec(SandboxRef box, Command command) override {

@@ -80,6 +80,7 @@ Task<PauseReport> PauseAndReclaim(std::shared_ptr<Sandbox> box) {
   DSEC_CO_LET(const NodeMemory node, box->host.backend.MeasureNodeMemory());
   const auto& [before, after] = taken;
   std::string why = Paused(*box) ? LackOfSwap(node) : "the sandbox was resumed meanwhile";
+  if (IsMachine(*box) && after.anonymous < kWorthTaking) why.clear();  // It is on disk.
   if (why.empty() && after.anonymous >= kWorthTaking) why = "the kernel would not swap it out";
   PauseReport report{.sandbox = box->record.info,
                      .reclaimed = std::max<int64_t>(before.resident - after.resident, 0),

@@ -60,6 +60,8 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("network_mended_at", record.network_mended_at);
   visit("events", record.events);
   visit("stacked_digests", record.info.layer_digests);
+  visit("accelerator", record.info.accelerator.name);
+  visit("accelerator_reason", record.info.accelerator.reason);
   visit("pause_after", record.info.pause_after);
   visit("paused_at", record.info.paused_at);
   visit("paused_by", record.info.paused_by);

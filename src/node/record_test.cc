@@ -30,7 +30,8 @@ TEST(Record, ReadsAndWritesFormat1) {
       EncodeRecord(record),
       WithMore(
           R"("network":[],"relayed":false,"network_mended_at":0E0,"events":[],)"
-          R"("stacked_digests":[],"pause_after":null,"paused_at":null,"paused_by":null,"worker":false,"key_hash":"",)"
+          R"("stacked_digests":[],"accelerator":"",)"
+          R"("accelerator_reason":"","pause_after":null,"paused_at":null,"paused_by":null,"worker":false,"key_hash":"",)"
           R"("first_network":[],"concealed_env":{},"forked_from":"","had_journal":false)"));
 }
 
@@ -38,7 +39,8 @@ TEST(Record, KeepsTheOptionalMembers) {
   const std::string text = WithMore(
       R"("network":["*"],"relayed":true,"network_mended_at":5E-1,)"
       R"("events":[["hook","/a","added",2,1.5E0,2.5E0]],)"
-      R"("stacked_digests":[],"pause_after":5E0,"paused_at":2E0,"paused_by":"lease","worker":true,"key_hash":"h",)"
+      R"("stacked_digests":[],"accelerator":"",)"
+      R"("accelerator_reason":"","pause_after":5E0,"paused_at":2E0,"paused_by":"lease","worker":true,"key_hash":"h",)"
       R"("first_network":["a"],"concealed_env":{},"forked_from":"o","had_journal":true)");
   EXPECT_EQ(EncodeRecord(DecodeRecord(text).value()), text);
 }

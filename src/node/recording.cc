@@ -31,6 +31,19 @@ boost::asio::awaitable<void> Recording::Conclude(std::optional<Error> error, Ans
   log::IfFailed("store a result", stored);
 }
 
+Task<bool> WasDone(Sandbox& box, Journal::Claim claim, std::string whole) {
+  if (box.journal.Has(claim.key)) {
+    const StringMap no_secrets;
+    DSEC_CO_TRY(co_await box.journal.Read(claim.key, whole, no_secrets));
+    co_return true;
+  }
+  const std::optional<std::string> pending = box.journal.Pending(claim.key);
+  if (!pending) co_return false;
+  if (*pending != claim.digest) co_return wire::Clash(claim.key);
+  co_return Fail(Code::kOutcomeUnknown,
+                 "the first try with this op_id was cut short, and may or may not have been done");
+}
+
 Task<std::string> RecordedContent::Read() {
   constexpr size_t kPart = 64 << 10;
   DSEC_CO_LET(std::string piece, co_await source_.Read());

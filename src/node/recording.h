@@ -36,6 +36,10 @@ class Recording {
   Journal::Claim claim_;
 };
 
+// For an operation that only the journal remembers, with the turn for its key. True if it has been
+// done, with the digest `whole`. Fails if it began and its outcome is unknown.
+Task<bool> WasDone(Sandbox& box, Journal::Claim claim, std::string whole);
+
 // Passes a stream on, and copies it to the journal as an operation's content if it is no longer
 // than node.journal_file_mb.
 class RecordedContent : public ByteSource {

@@ -90,6 +90,8 @@ inline bool Paused(const Sandbox& sandbox) {
 }
 inline bool IsLatency(const Sandbox& sandbox) { return sandbox.record.info.qos == "latency"; }
 
+inline bool IsMachine(const Sandbox& sandbox) { return sandbox.record.info.backend != "container"; }
+
 // In seconds, under this server.
 double TimePaused(const Sandbox& sandbox);
 // It is about to work: reclaiming ends, and its use is measured soon.
@@ -110,6 +112,7 @@ class Use {
   Use& operator=(const Use&) = delete;
   ~Use();
 
+  const std::shared_ptr<Sandbox>& Shared() const { return sandbox_; }
   Sandbox& operator*() const { return *sandbox_; }
   Sandbox* operator->() const { return sandbox_.get(); }
 

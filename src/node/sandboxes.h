@@ -95,7 +95,7 @@ class Sandboxes {
   // In forks.cc.
   Task<std::vector<Place>> TakePlaces(const SandboxInfo& like, size_t count);
   Task<std::vector<SandboxInfo>> Copy(Use original, Caller caller, std::vector<std::string> ids,
-                                      std::string request);
+                                      std::string request, bool memory);
   Task<> RecordCopies(const std::vector<std::shared_ptr<Sandbox>>& copies);
   Task<> ForgetCopies(StateStore::Record list);
   Task<> ForgetUnfinishedForks();

@@ -77,10 +77,11 @@ Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool h
 Result<Blueprint> Compose(const SandboxSpec& spec, const std::vector<ImageInfo>& images,
                           const Limits& limits, const ImageSettings& settings) {
   DSEC_LET(const ImageInfo base, Flatten(images, settings));
-  Blueprint blueprint{.plan = {.limits = limits, .latency = spec.qos == "latency"},
-                      .context = base.context,
-                      .start = spec.start,
-                      .image = base};
+  Blueprint blueprint{
+      .plan = {.backend = spec.backend, .limits = limits, .latency = spec.qos == "latency"},
+      .context = base.context,
+      .start = spec.start,
+      .image = base};
   for (const LayerInfo& layer : base.layers) blueprint.plan.layers.push_back(layer.digest);
   ProcessContext& context = blueprint.context;
   for (const auto& [name, value] : spec.context.env) context.env[name] = value;
@@ -125,6 +126,7 @@ Task<> Initialise(Use box, const SandboxSpec& spec, const Blueprint& blueprint) 
     const FileRef directory{context.cwd};
     DSEC_CO_TRY(co_await Change(box, Kind::kMakeDirectory, directory));
   }
+  if (blueprint.running) co_return Ok();
   if (blueprint.start) {
     const Command service{.op_id = kService, .line = *blueprint.start};
     DSEC_CO_TRY(co_await Spawn(box, service));

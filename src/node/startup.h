@@ -11,6 +11,7 @@ struct Blueprint {
   ProcessContext context;  // The image's, overridden by the caller's.
   std::optional<CommandLine> start;
   ImageInfo image;            // All the images as one, without what the caller overrides.
+  bool running = false;       // The plan's origin has its processes, so nothing is to be started.
   Sandbox* source = nullptr;  // That which plan.carry is from.
 };
 

@@ -69,8 +69,8 @@ class Examination {
 
  private:
   Result<Blueprint> Draft(const std::vector<ImageInfo>& images) const {
-    return Compose({.qos = box_->record.info.qos}, images, box_->record.info.limits,
-                   box_->host.settings.image);
+    return Compose({.backend = box_->record.info.backend, .qos = box_->record.info.qos}, images,
+                   box_->record.info.limits, box_->host.settings.image);
   }
 
   Task<Unlisted> Start(Blueprint blueprint) {

@@ -22,6 +22,7 @@ enum class Kind : uint8_t {
   kConfigure = 10,  // kEnv..., kSecret..., kCwd, kUser -> kOk
   kStatus = 11,     // -> kOk with kVersion, kBusy, kKilledByHost, kSecret...
   // -> kOk once all commands stand still. They and their timeouts do until the connection closes.
+  // With kWithMemory, a virtual machine also saves its state.
   kFreeze = 12,
   // The same until a kResume. -> kOk; after a second, even if a process is still in the kernel
   kPause = 13,
@@ -57,6 +58,19 @@ enum class Kind : uint8_t {
   kListDirectory = 65,  // -> kFile... kOk
   kMakeDirectory = 66,  // -> kOk
   kRemove = 67,         // -> kOk
+
+  // Only a virtual machine's monitor takes these. A place is the kNumber of a port on the machine's
+  // loopback, or an abstract socket's kPath.
+  kConnectTo = 70,   // A place -> kOk; kOk -> kOk, and then plain bytes both ways
+  kListenAt = 71,    // A place -> kOk
+  kAcceptAt = 72,    // As kConnectTo, once something has connected there
+  kScreenshot = 73,  // -> kData... kOk
+  kPress =
+      74,  // kBytes..., each a message with kKey or kButton and kDown, or kCols and kRows -> kOk
+  kReadConsole = 75,   // kOffset -> kOutput
+  kWriteConsole = 76,  // kBytes -> kOk
+  kHibernate = 77,     // -> kOk
+  kAwaitLaunch = 78,   // kTimeout -> kOk
 };
 
 enum class Tag : uint8_t {
@@ -112,6 +126,10 @@ enum class Tag : uint8_t {
   kSpan = 50,
   kHeld = 51,        // The command may have waited for input, or for its output to be taken.
   kOutageWait = 52,  // Added by the node: the part of kHeld in which no server answered.
+  kWithMemory = 53,
+  kKey = 54,
+  kButton = 55,
+  kDown = 56,
 };
 
 // The guest's arguments name its descriptors, from 3 on.

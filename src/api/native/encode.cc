@@ -40,6 +40,8 @@ Json Encode(const SandboxInfo& sandbox) {
       .Add("layers", sandbox.layers)
       .Add("layer_digests", sandbox.layer_digests)
       .Add("backend", sandbox.backend)
+      .Add("accelerator", sandbox.accelerator.name)
+      .Add("accelerator_reason", sandbox.accelerator.reason)
       .Add("cpus", sandbox.limits.cpus)
       .Add("memory_mb", sandbox.limits.memory_mb)
       .Add("disk_mb", sandbox.limits.disk_mb)

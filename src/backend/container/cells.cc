@@ -28,6 +28,8 @@ namespace {
 using jail::CgroupPaths;
 using jail::Identity;
 
+constexpr const char* kMachineMark = "-vm";  // In a cell's name.
+
 // Within the data directory.
 constexpr const char* kCgroupRecord = "/cgroups";
 constexpr const char* kPoolFile = "/pool.btrfs";
@@ -79,6 +81,8 @@ int64_t MaxTasks(const NodeSettings& settings) {
 }
 
 }  // namespace
+
+bool HoldsMachine(const std::string& cell) { return cell.find(kMachineMark) != std::string::npos; }
 
 Result<NodeCgroups> CgroupsOfNode(const std::string& data_dir, const NodeSettings& settings) {
   DSEC_LET(const std::optional<CgroupPaths> root, RecordedCgroups(data_dir));
@@ -179,6 +183,7 @@ Result<> Cells::Destroy(const std::string& data_dir) {
 }
 
 Result<> Cells::Close() {
+  const std::scoped_lock spawning(spawning_);
   spawner_.reset();
   return cgroups_->Cells().empty() ? Destroy(data_dir_) : Ok();
 }
@@ -193,24 +198,27 @@ Result<int> Cells::TakeSlot() {
   return static_cast<int>(slot - slots_.begin());
 }
 
-Result<Cell> Cells::Prepare(const std::string& origin, bool latency) {
+Result<Cell> Cells::Prepare(const std::string& origin, CellKind kind) {
+  const std::shared_lock spawning(spawning_);
+  if (!spawner_) return Fail(Code::kUnavailable, "the server is exiting");
   DSEC_LET(const int slot, TakeSlot());
   const std::string name =
-      fmt::format("{}-{}{}", slot, RandomHex(6), latency ? jail::kLatencySuffix : "");
-  auto jail = Build(name, Identity::InSlot(first_uid_, slot), origin);
+      fmt::format("{}-{}{}{}", slot, RandomHex(6), kind.monitor >= 0 ? kMachineMark : "",
+                  kind.latency ? jail::kLatencySuffix : "");
+  auto jail = Build(name, Identity::InSlot(first_uid_, slot), origin, kind);
   if (jail) return Cell{name, std::move(*jail)};
   log::IfFailed("remove a half-made sandbox", Remove(name));
   return Fail("prepare a sandbox", jail.error());
 }
 
 Result<jail::Jail> Cells::Build(const std::string& name, const Identity& identity,
-                                const std::string& origin) {
+                                const std::string& origin, CellKind kind) {
   jail::Jail::Parts parts{.identity = identity,
                           .filter = filter_,
                           .hidden = view_.Hidden(),
-                          .program = guest_.Get(),
+                          .program = kind.monitor >= 0 ? kind.monitor : guest_.Get(),
                           .notices = wire::role::kForbidden,
-                          .own_core = name.ends_with(jail::kLatencySuffix),
+                          .own_core = kind.latency,
                           .merge = merge_};
   DSEC_LET(const Fd cgroup, cgroups_->Make(name));
   DSEC_LET(parts.namespaces, jail::OpenNamespaces(*spawner_, identity, cgroup.Get()));
@@ -241,7 +249,7 @@ Result<> Cells::Launch(Cell cell, const std::vector<std::string>& layers,
   DSEC_TRY(cgroups_->Limit(cell.name, resources));
   jail::Files all = view_.FilesFor(resources);
   all.insert(files.begin(), files.end());
-  DSEC_TRY(std::move(cell.jail).Launch(layers, all, resources.memory));
+  DSEC_TRY(std::move(cell.jail).Launch(layers, all, resources.memory, !HoldsMachine(cell.name)));
   // Last, since overlayfs would mount the copy of a full disk read-only.
   return pool_->Limit(cell.name, resources.disk);
 }

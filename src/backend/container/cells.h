@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,13 @@ struct Cell {
   jail::Jail jail;
 };
 
+struct CellKind {
+  bool latency = false;
+  int monitor = -1;  // For a virtual machine: the program that takes the guest's place.
+};
+
+bool HoldsMachine(const std::string& cell);
+
 // All that a node's containers hold on the host. Blocks; safe from any thread.
 class Cells {
  public:
@@ -35,7 +43,7 @@ class Cells {
   static Result<> Destroy(const std::string& data_dir);
 
   // `origin` names a snapshot that the disk starts as a copy of.
-  Result<Cell> Prepare(const std::string& origin = "", bool latency = false);
+  Result<Cell> Prepare(const std::string& origin = "", CellKind kind = {});
   // `files` are laid over the image.
   Result<> Launch(Cell cell, const std::vector<std::string>& layers,
                   const jail::Resources& resources, const jail::Files& files);
@@ -62,7 +70,7 @@ class Cells {
   Result<> Sweep(const std::set<std::string>& alive);
   Result<int> TakeSlot();
   Result<jail::Jail> Build(const std::string& name, const jail::Identity& identity,
-                           const std::string& origin);
+                           const std::string& origin, CellKind kind);
   Result<Fd> Listen(const std::string& name) const;
   std::string TallyOf(const std::string& name) const;
 
@@ -80,6 +88,7 @@ class Cells {
   std::unique_ptr<jail::DiskPool> pool_;
   MemoryLayers memory_;
 
+  std::shared_mutex spawning_;  // Keeps the spawner from being ended under a Prepare.
   std::mutex mutex_;
   std::vector<bool> slots_;  // A cell's slot decides its ids, and starts its name.
 };

@@ -13,7 +13,9 @@
 #include "backend/container/cells.h"
 #include "backend/container/gauges.h"
 #include "backend/container/host_memory.h"
+#include "backend/container/machine_driver.h"
 #include "backend/container/reclaim.h"
+#include "backend/container/sites.h"
 #include "backend/container/snapshots.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -31,18 +33,22 @@ int CpuCount() {
   return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : get_nprocs();
 }
 
-std::vector<std::string> PathsOf(const Layers& layers) {
-  std::vector<std::string> paths;
-  for (const auto& layer : layers) paths.push_back(layer->path);
-  return paths;
+Result<> RefuseDisk(const Layers& layers) {
+  if (layers.empty() || !IsDisk(*layers.front())) return {};
+  return Fail(Code::kInvalidArgument, R"(the image is a disk, which needs the backend "vm")");
 }
 
 Failure Exiting() { return Fail(Code::kUnavailable, "the server is exiting"); }
 
 class ContainerBackend : public Backend {
  public:
-  ContainerBackend(Loop& loop, LayerMounts& mounts, const Settings& settings)
-      : loop_(loop), mounts_(mounts), data_dir_(settings.server.data_dir), settings_(settings) {}
+  ContainerBackend(Loop& loop, LayerMounts& mounts, const Settings& settings,
+                   MachineDriver& machines)
+      : loop_(loop),
+        mounts_(mounts),
+        machines_(machines),
+        data_dir_(settings.server.data_dir),
+        settings_(settings) {}
 
   Task<> Recover(Survivors survivors) override {
     std::set<std::string> names;
@@ -50,6 +56,7 @@ class ContainerBackend : public Backend {
     DSEC_CO_LET(cells_, Cells::Open(data_dir_, settings_, names));
     DSEC_CO_TRY(SetUpHostMemory(data_dir_, settings_.memory));
     DSEC_CO_TRY(cells_->Groups().PutServerAhead());
+    machines_.Open(*cells_);
     for (const auto& [name, digests] : survivors) {
       if (!cells_->Alive(name)) continue;
       // The sandbox has its own mounts; these only mark the layers as in use.
@@ -85,25 +92,34 @@ class ContainerBackend : public Backend {
     DSEC_CO_LET(Layers layers, co_await mounts_.AcquireAll(plan.layers));
     while (removing_ >= kMaxRemovals) co_await changed_.Wait();
     if (closing_) co_return Exiting();
+    const Layers source = plan.carry ? LayersOf(plan.carry->from) : Layers();
+    if (plan.backend != "container") {
+      DSEC_CO_LET(std::string name, co_await machines_.Start(std::move(plan), layers, source));
+      held_[name] = std::move(layers);
+      co_return name;
+    }
+    DSEC_CO_TRY(RefuseDisk(layers));
     std::optional<Cell> cell;
     if (!spares_.empty() && !plan.origin && !plan.latency) {
       cell.emplace(std::move(spares_.front()));
       spares_.pop_front();
     }
     std::string name = cell ? cell->name : "";
-    const Layers source = plan.carry ? LayersOf(plan.carry->from) : Layers();
     const auto launch = [&]() -> Result<> {
       if (const auto shared = CheckShared(); !shared) {
         return Fail(Code::kOverloaded, shared.error().message);
       }
       if (!cell) {
-        DSEC_LET(cell, cells_->Prepare(DiskOf(plan.origin.get()), plan.latency));
+        DSEC_LET(cell, cells_->Prepare(DiskOf(plan.origin.get()), {plan.latency}));
         name = cell->name;
       }
       std::vector<std::string> paths = PathsOf(layers);
       // What is carried comes on top of the limit, so that a full disk can still be graded.
       DSEC_LET(const int64_t carried,
-               plan.carry ? Fill(name, SitesFor(plan, layers, source), *plan.carry, paths) : 0);
+               plan.carry
+                   ? Fill(name, SitesFor(plan, layers, source, cells_->Pool(), plan.carry->from),
+                          *plan.carry, paths)
+                   : 0);
       const Limits& limits = plan.limits;
       return cells_->Launch(
           std::move(*cell), paths,
@@ -133,11 +149,15 @@ class ContainerBackend : public Backend {
     return {};
   }
 
-  Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle) override {
+  Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle, bool memory) override {
+    if (HoldsMachine(handle)) return machines_.TakeSnapshot(handle, LayersOf(handle), memory);
     return snapshots_.Take(*cells_, handle, LayersOf(handle));
   }
 
   Result<Fd> Connect(const std::string& handle) override { return cells_->Connect(handle); }
+  Accelerator AcceleratorOf(const std::string& handle) override {
+    return HoldsMachine(handle) ? machines_.AcceleratorOf(handle) : Accelerator();
+  }
   bool Alive(const std::string& handle) override { return cells_->Alive(handle); }
   Layers LayersOf(const std::string& handle) override {
     const auto found = held_.find(handle);
@@ -171,6 +191,7 @@ class ContainerBackend : public Backend {
                      PressureOf(cells_->Groups().Root().unified)};
   }
   Result<> Reclaim(const std::string& handle, const ReclaimOrder& order) override {
+    if (HoldsMachine(handle) && !order.cancelled) DSEC_TRY(machines_.Hibernate(handle));
     return ReclaimFrom(cells_->Groups().PathsOf(handle), order);
   }
 
@@ -215,25 +236,6 @@ class ContainerBackend : public Backend {
     return CarryOver(carry, sites);
   }
 
-  // But for the target's folder.
-  CarrySites SitesFor(const Plan& plan, const Layers& layers, const Layers& source) const {
-    const jail::DiskPool& pool = cells_->Pool();
-    const Carry& carry = *plan.carry;
-    CarrySites sites{.source = {.lower = PathsOf(carry.from.empty() ? layers : source),
-                                .left_out = {"dev", "proc", "sys"},
-                                .fold_hard_links = false},
-                     .target_layers = PathsOf(layers),
-                     .most_from_layers = plan.limits.disk_mb << 20,
-                     .check_room = [&pool] { return pool.CheckRoom(); }};
-    if (!carry.from.empty()) sites.source.upper = pool.PathOfDisk(carry.from) + "/upper";
-    for (const auto& [path, content] : plan.files) sites.source.left_out.insert(path.substr(1));
-    for (const auto& layer : layers) {
-      if (std::ranges::count(carry.toolkit, layer->digest) != 0)
-        sites.toolkit.push_back(layer->path);
-    }
-    return sites;
-  }
-
   void Refill() {
     while (!closing_ && std::ssize(spares_) + preparing_ < settings_.node.spare_cells) {
       ++preparing_;
@@ -272,6 +274,7 @@ class ContainerBackend : public Backend {
 
   Loop& loop_;
   LayerMounts& mounts_;
+  MachineDriver& machines_;
   const std::string data_dir_;
   const Settings settings_;
   const int cpus_ = CpuCount();
@@ -296,8 +299,9 @@ class ContainerBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings) {
-  return std::make_unique<ContainerBackend>(loop, mounts, settings);
+std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings,
+                                     MachineDriver& machines) {
+  return std::make_unique<ContainerBackend>(loop, mounts, settings, machines);
 }
 
 }  // namespace dsec::container

@@ -11,8 +11,11 @@
 
 namespace dsec::container {
 
+class MachineDriver;
+
 // The caller must be in a private mount namespace. The data directory's path is absolute.
-std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings);
+std::unique_ptr<Backend> MakeBackend(Loop& loop, LayerMounts& mounts, const Settings& settings,
+                                     MachineDriver& machines);
 
 // The tree that all of a node's workloads share, and its limit on tasks.
 struct NodeCgroups {

@@ -1,6 +1,7 @@
 #include "backend/container/snapshots.h"
 
 #include "backend/container/change_tar.h"
+#include "backend/container/sites.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/layer_mounts.h"
@@ -43,11 +44,7 @@ class DiskSnapshot : public Snapshot {
   const std::string& Name() const { return name_; }
 
   std::unique_ptr<ByteSource> Pack(const StringMap& laid_over, StringMap secrets) const override {
-    Overlay overlay{
-        .upper = path_ + "/upper",
-        .left_out = {"dev", "proc", "sys", "etc/hostname", "etc/hosts", "etc/resolv.conf"}};
-    for (const auto& layer : layers_) overlay.lower.push_back(layer->path);
-    for (const auto& [path, content] : laid_over) overlay.left_out.insert(path.substr(1));
+    Overlay overlay = OverlayToPack(path_ + "/upper", layers_, laid_over);
     return std::make_unique<TarSource>(workers_, std::move(overlay), std::move(secrets));
   }
 

@@ -41,6 +41,12 @@ bool IsLogLevel(std::string_view text) {
 
 bool IsAdmission(std::string_view text) { return text == "forecast" || text == "current"; }
 
+bool IsAccelerator(std::string_view text) {
+  return text == "auto" || text == "kvm" || text == "emulation";
+}
+
+bool IsAbsolute(std::string_view text) { return text.empty() || (text[0] == '/' && IsText(text)); }
+
 bool IsSwap(std::string_view text) { return text == "host" || text == "zram" || text == "file"; }
 
 bool IsProxy(std::string_view text) { return text.empty() || egress::Proxy::Parse(text); }
@@ -65,7 +71,7 @@ Result<> CheckHook(const std::string& text) {
 }  // namespace
 
 std::vector<SettingKey> KeysOf(Settings& settings) {
-  auto& [server, sandbox, node, memory, cpu, image, store, call, network, grading, services,
+  auto& [server, sandbox, node, memory, cpu, vm, image, store, call, network, grading, services,
          languages] = settings;
   return {
       {"server", "listen", Text{&server.listen, IsAddress, "HOST:PORT, such as 127.0.0.1:7437"}},
@@ -114,6 +120,13 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
 
       {"cpu", "best_effort_share", Real{&cpu.best_effort_share, 0.002, 0.2}},
       {"cpu", "max_load", Real{&cpu.max_load, 0, kLong}},
+
+      {"vm", "accelerator", Text{&vm.accelerator, IsAccelerator, "auto, kvm or emulation"}},
+      {"vm", "cache_dir", Text{&vm.cache_dir, IsAbsolute, "an absolute path, or empty"}},
+      {"vm", "cache_mb", Whole{&vm.cache_mb, 0, kMany}},
+      {"vm", "kernels", Text{&vm.kernels, IsAbsolute, "an absolute path, or empty"}},
+      {"vm", "dax_mb", Whole{&vm.dax_mb, 0, 256 << 10}},
+      {"vm", "snapshots", FlagSetting{&vm.snapshots}},
 
       {"image", "max_size_mb", Whole{&image.max_size_mb, 1, kMany}},
       {"image", "max_entries", Whole{&image.max_entries, 1, kMany}},

@@ -1,0 +1,5 @@
+dsec_folder(USES backend/container base jail machine model wire)
+target_link_libraries(dsec_backend_vm PRIVATE archive)
+dsec_embed(dsec_backend_vm MonitorProgram ${PROJECT_BINARY_DIR}/embedded/dsec-monitor DEPENDS dsec-monitor)
+dsec_embed(dsec_backend_vm AgentProgram ${PROJECT_BINARY_DIR}/embedded/dsec-agent DEPENDS dsec-agent)
+dsec_embed(dsec_backend_vm ShimLibrary ${PROJECT_BINARY_DIR}/embedded/dsec-shim.so DEPENDS dsec-shim)

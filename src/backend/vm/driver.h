@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/container/machine_driver.h"
+#include "model/settings.h"
+
+namespace dsec::vm {
+
+// The backends "microvm" and "vm". Nothing is prepared before the first machine is asked for.
+std::unique_ptr<container::MachineDriver> MakeDriver(Settings settings);
+
+}  // namespace dsec::vm

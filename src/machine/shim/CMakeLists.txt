@@ -1,0 +1,5 @@
+add_library(dsec-shim MODULE shim.cc)
+target_compile_options(dsec-shim PRIVATE -fno-exceptions -U_FORTIFY_SOURCE)
+target_link_options(dsec-shim PRIVATE -Wl,--as-needed -s)
+set_target_properties(dsec-shim PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/embedded)
+target_include_directories(dsec-shim PRIVATE ${PROJECT_BINARY_DIR}/include/dsec_machine)
