@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,15 @@ from .timing import eventually, scaled
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("DSEC_TEST_BINARY", ROOT / "build/bin/dsec"))
 BASE_TAR = Path(os.environ.get("DSEC_TEST_BASE", ROOT / "build/base.tar"))
+DEV_CACHE = Path(os.environ.get("DSEC_DEV_CACHE", Path.home() / ".cache/dsec-dev"))
+
+
+def _with_shared_machines(settings):
+    """Servers share kernels and boot snapshots, which take long to make, unless given a folder."""
+    if re.search(r"^\s*cache_dir\b", settings.partition("[vm]")[2], re.MULTILINE):
+        return settings
+    table = f'[vm]\ncache_dir = "{DEV_CACHE / "machines"}"'
+    return settings.replace("[vm]", table) if "[vm]" in settings else f"{settings}\n{table}\n"
 
 
 class ExternalServer:
@@ -48,7 +58,7 @@ class Server(ExternalServer):
         self.data_dir = self.folder / "data"
         self.log_file = self.folder / "server.log"
         self.settings_file = self.folder / "settings.toml"
-        self.settings_file.write_text(settings)
+        self.settings_file.write_text(_with_shared_machines(settings))
         self.wrapper = wrapper
         self.process = None
 
