@@ -64,12 +64,16 @@ cached() (
   echo "$entry"
 )
 
+# link_into_build FILE NAME: makes build/NAME that file, or a copy of it.
+link_into_build() {
+  [[ build/$2 -ef $1 ]] || ln -f "$1" "build/$2" 2>/dev/null || cp --reflink=auto "$1" "build/$2"
+}
+
 # root_file_system NAME PURPOSE...: makes build/NAME.tar, a Debian with those purposes' packages.
 root_file_system() {
   local key made
   key=$({ packages "${@:2}"; cat scripts/rootfs.sh; } | content_key)
   [[ -e $DSEC_DEV_CACHE/$1-$key.tar ]] || say "Making the $1 image"
   made=$(cached "$1-$key.tar" bash scripts/rootfs.sh --include="$(packages "${@:2}" | paste -sd,)")
-  [[ build/$1.tar -ef $made ]] || ln -f "$made" "build/$1.tar" 2>/dev/null ||
-    cp --reflink=auto "$made" "build/$1.tar"
+  link_into_build "$made" "$1.tar"
 }
