@@ -40,10 +40,10 @@ else
   terminal=stdio input=/dev/null
   # Importing a module is slow under emulation, so name only those that have core tests.
   if [[ " $*" != *" tests/"* ]]; then
-    mapfile -t modules < <(grep -l 'mark\.core' tests/kernel/test_*.py tests/test_*.py)
+    mapfile -t modules < <(grep -l 'mark\.core' tests/{kernel/,conformance/,}test_*.py)
     set -- -m core "${modules[@]}" "$@"
   fi
-  printf '%s\0' "$@" >"$work/checkout/pytest-arguments"
+  printf '%s\0' --backends=container "$@" >"$work/checkout/pytest-arguments"
 fi
 truncate -s 4G "$work/checkout.img"
 mke2fs -q -t ext4 -O ^has_journal -d "$work/checkout" "$work/checkout.img"

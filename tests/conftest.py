@@ -16,6 +16,8 @@ from harness import BASE_TAR, ExternalServer, Server, busybox_tar, no_shell_tar
 from harness.loading import data_tar
 from harness.memory import host_settings
 
+pytest_plugins = ["harness.backends"]
+
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

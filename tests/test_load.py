@@ -10,70 +10,10 @@ from pathlib import Path
 import pytest
 
 import dsec
-from harness import eventually, output, scaled, sleeping
+from harness import eventually, output, scaled
+from harness.footprint import assert_returns_to, footprint
 
 SMALL_NODE = "[node]\nmax_sandboxes = 3\nmax_queued_creates = 4\ncreate_queue_timeout = {}"
-
-
-def footprint(server):
-    pids = server.sandbox_pids()
-    descriptors = 0
-    for pid in pids:
-        with contextlib.suppress(OSError):
-            descriptors += len(os.listdir(f"/proc/{pid}/fd"))
-    return {
-        "server descriptors": server.descriptors(),
-        "server threads": len(os.listdir(f"/proc/{server.pid}/task")),
-        "mounts": len(Path(f"/proc/{server.pid}/mountinfo").read_text().splitlines()),
-        "processes": len(pids),
-        "guest descriptors": descriptors,
-        "cgroups": server.cgroup_count(),
-    }
-
-
-def assert_returns_to(server, before, slack):
-    def growth():
-        now = footprint(server)
-        return {name: (was, now[name]) for name, was in before.items() if now[name] > was + slack}
-
-    with contextlib.suppress(AssertionError):
-        eventually(lambda: not growth())
-    assert growth() == {}
-
-
-def test_thousands_of_calls_leave_nothing_behind(private_server):
-    server = private_server()
-    client = server.client()
-    box = client.create("busybox", cpus=2)
-    shell = box.shell()
-
-    def time_out():
-        with contextlib.suppress(dsec.StalledError):  # Likely, with a limit this short.
-            assert box.exec("setsid sleep 99 & sleep 99", timeout=0.01).outcome == "timeout"
-
-    calls = [
-        time_out,
-        lambda: output(box, "(sleep 0.01 &) & echo orphan"),
-        lambda: output(box, ["true"]),
-        lambda: box.exec(["missing"]),
-        lambda: box.exec("kill -9 $$"),
-        lambda: box.exec("cat", stdin="x"),
-        lambda: box.spawn("echo", pty=True).wait(),
-        lambda: shell.run("echo"),
-        lambda: box.write("/file", "x"),
-        lambda: box.read("/etc/passwd"),
-    ]
-
-    def run(count):
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda index: calls[index % len(calls)](), range(count)))
-
-    run(200)
-    before, memory = footprint(server), server.memory_mb()
-    run(5000)
-    assert_returns_to(server, before, slack=10)
-    assert server.memory_mb() < memory + 32
-    eventually(lambda: "Z" not in output(box, "ps -o stat"))
 
 
 def test_hundreds_of_sandboxes_leave_nothing_behind(private_server):
@@ -170,33 +110,6 @@ def test_commands_can_be_ended_when_they_hold_every_turn(private_server):
         shell.close()
         box.stop()
     assert {type(call.exception()) for call in calls} == {dsec.SandboxStoppedError}
-
-
-def wake_300_sleepers(box):
-    """A hidden cap anywhere on the way would keep some from starting."""
-    try:
-        eventually(lambda: sleeping(box, 781) == 300, 30, "300 commands to run at once")
-    finally:
-        box.exec("kill -TERM -1")
-
-
-def test_300_sleeps_at_once_from_threads(create, busybox):
-    box = create(busybox)
-    with ThreadPoolExecutor(300) as pool:
-        calls = [pool.submit(box.exec, ["sleep", "781"], scaled(40)) for _ in range(300)]
-        wake_300_sleepers(box)
-    assert {call.result().outcome for call in calls} == {"signaled"}
-
-
-def test_300_sleeps_at_once_from_asyncio(server, create, busybox):
-    async def sleep_all(box):
-        async with server.async_client() as client:
-            twin = await client.get(box.id)
-            calls = asyncio.gather(*(twin.exec(["sleep", "781"], scaled(40)) for _ in range(300)))
-            await asyncio.to_thread(wake_300_sleepers, box)
-            return await calls
-
-    assert {result.outcome for result in asyncio.run(sleep_all(create(busybox)))} == {"signaled"}
 
 
 def test_a_timeout_on_a_crowded_node_is_a_platform_fault(private_server):

@@ -58,7 +58,7 @@ class Server(ExternalServer):
         self.data_dir = self.folder / "data"
         self.log_file = self.folder / "server.log"
         self.settings_file = self.folder / "settings.toml"
-        self.settings_file.write_text(_with_shared_machines(settings))
+        self.configure(settings)
         self.wrapper = wrapper
         self.process = None
 
@@ -75,6 +75,10 @@ class Server(ExternalServer):
     @property
     def pid(self):
         return self.process.pid
+
+    def configure(self, settings):
+        """For its next start."""
+        self.settings_file.write_text(_with_shared_machines(settings))
 
     def log(self):
         return self.log_file.read_text(errors="replace")
@@ -160,13 +164,21 @@ class Server(ExternalServer):
         return sum(1 for top in self.cgroups() for _ in os.walk(top))
 
     def guest_pids(self):
-        """The host's ids of the sandboxes' guests. A spare cell has a PID 1 too, but no guest."""
+        """The host's ids of the sandboxes' guests and monitors. A spare cell has neither."""
         found = []
         for pid in self.sandbox_pids():
             with contextlib.suppress(OSError):
                 ids = Path(f"/proc/{pid}/status").read_text().split("NSpid:")[1].splitlines()[0]
                 command = Path(f"/proc/{pid}/cmdline").read_bytes()
-                if ids.split()[-1] == "1" and command.startswith(b"dsec-guest"):
+                if ids.split()[-1] == "1" and command.startswith((b"dsec-guest", b"dsec-monitor")):
+                    found.append(pid)
+        return found
+
+    def qemu_pids(self):
+        found = []
+        for pid in self.sandbox_pids():
+            with contextlib.suppress(OSError):
+                if b"\0-machine\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
                     found.append(pid)
         return found
 

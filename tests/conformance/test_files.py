@@ -121,6 +121,7 @@ def test_max_bytes_refuses_rather_than_shortens(box):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_a_folder_survives_the_round_trip(box, tmp_path):
     source = tmp_path / "source"
     deep = source / ("long" * 30) / ("path" * 30)

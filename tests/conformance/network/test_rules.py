@@ -22,6 +22,7 @@ def test_nothing_is_allowed_by_default(create, busybox, world):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_a_name_opens_that_name_alone(create, busybox, world):
     box = create(busybox, network=["files.example.org"])
     assert box.network == ["files.example.org"]

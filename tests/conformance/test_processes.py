@@ -72,6 +72,7 @@ def test_a_character_split_between_pieces_stays_whole(box):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_kill_ends_the_whole_tree(box):
     process = box.spawn("setsid sleep 7760 & (sleep 7760 &); bash -c 'sleep 7760; :'; :")
     eventually(lambda: sleeping(box, 7760) == 3)
@@ -126,6 +127,7 @@ def test_an_op_id_spawns_once(box):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_a_terminal_has_a_size_that_can_change(box):
     process = box.spawn("test -t 0 -a -t 2 && stty size </dev/tty; read; stty size", pty=(30, 100))
     read_until(process.stream(), "30 100\r\n")
@@ -163,6 +165,7 @@ def test_a_terminals_last_output_is_not_lost(box):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.containers_only("a virtual machine has only its own CPUs")
 def test_background_processes_take_turns_among_the_cpus(private_server):
     box = private_server().client().create("busybox", cpus=1)
     where = "grep Cpus_allowed_list /proc/self/status"

@@ -144,6 +144,7 @@ def test_an_image_can_be_placed(create, busybox, imported, tmp_path):
         ({"env": {"A": "5$"}}, r'"A".*\$\$'),
     ],
 )
+@pytest.mark.containers_only("it starts no sandbox")
 def test_bad_options(imported, options, words):
     with pytest.raises(dsec.InvalidArgumentError, match=words):
         imported({"a": ""}, **options)

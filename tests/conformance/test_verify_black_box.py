@@ -20,6 +20,7 @@ def apart(box, script, **options):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_streams_and_status_pass_through(box):
     box.write("shout", '#!/bin/sh\ntr a-z A-Z; echo "$1" >&2; exit 3', 0o755)
     script = "echo quiet | dsec-subject ./shout 'a b' 2>/err; echo $?; cat /err; ls /app"

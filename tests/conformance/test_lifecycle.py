@@ -19,13 +19,21 @@ def job(client):
     client.job(name).stop()
 
 
-def test_defaults_and_settings_are_reported(create):
+def test_defaults_and_settings_are_reported(create, backend):
     info = create().info()
     assert (info.cpus, info.memory_mb, info.disk_mb, info.max_tasks) == (1, 1024, 10240, 1024)
-    assert (info.state, info.backend, info.stop_after) == ("running", "container", 3600)
+    assert (info.state, info.backend, info.stop_after) == ("running", backend, 3600)
+    assert info.accelerator in ([""] if backend == "container" else ["kvm", "emulation"])
+    assert bool(info.accelerator_reason) == bool(info.accelerator)
     assert abs(info.created_at - time.time()) < 60
     info = create(cpus=0.5, memory_mb=99, stop_after=None, labels={"a": "b"}).info()
     assert (info.cpus, info.memory_mb, info.stop_after, info.labels) == (0.5, 99, None, {"a": "b"})
+
+
+@pytest.mark.sample("microvm", "vm")
+def test_root_may_mount_only_under_a_kernel_of_its_own(box, backend):
+    assert box.info().backend == backend
+    assert (box.exec("mount -t tmpfs none /mnt").exit_code == 0) == (backend != "container")
 
 
 def test_leaving_the_block_stops_it_and_closing_the_client_does_not(server, client, busybox):
@@ -68,6 +76,7 @@ def test_listing_and_stopping_by_job(client, create, busybox, job):
 
 
 @pytest.mark.parametrize("name", ["unknown", "../images", "..", "a b?c#d"])
+@pytest.mark.containers_only("it starts no sandbox")
 def test_an_unknown_id_is_the_callers_fault(client, name):
     with pytest.raises(dsec.CallerError):
         client.get(name)
@@ -79,7 +88,7 @@ def test_an_unknown_id_is_the_callers_fault(client, name):
         ({"image": "absent"}, dsec.NotFoundError, "absent"),
         ({"layers": ["absent"]}, dsec.NotFoundError, "absent"),
         ({"user": "stranger"}, dsec.CallerError, "stranger"),
-        ({"backend": "microvm"}, dsec.UnsupportedError, "microvm"),
+        ({"backend": "emulator"}, dsec.CallerError, "microvm"),
         ({"network": ["a b"]}, dsec.InvalidArgumentError, "network"),
         ({"pause_after": -5}, dsec.InvalidArgumentError, "pause_after"),
         ({"qos": "urgent"}, dsec.InvalidArgumentError, "latency"),

@@ -10,6 +10,7 @@ TOUCH_512_MIB = "dd if=/dev/zero of=/dev/null bs=512M count=1"
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_oom_is_told_from_a_kill(create):
     box = create(memory_mb=128)
     result = box.exec(TOUCH_512_MIB)
@@ -56,6 +57,7 @@ def test_files_larger_than_memory_are_not_an_oom(create):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_cpu_is_limited(create):
     spin = f"timeout {scaled(1.5)} sh -c 'while :; do :; done'"
     result = create(cpus=0.2).exec(f"{spin} & {spin} & wait")
@@ -69,13 +71,16 @@ def test_a_sandboxs_own_cpu_limit_is_not_a_stall(create):
 
 
 @pytest.mark.core
-def test_the_visible_limits_are_the_sandboxs(create):
-    box = create(cpus=1, memory_mb=300)
+@pytest.mark.sample
+def test_the_visible_limits_are_the_sandboxs(create, backend):
+    box = create(cpus=1, memory_mb=128)
     assert output(box, "nproc; getconf _NPROCESSORS_ONLN").split() == ["1", "1"]
     assert python(box, "import os; print(os.cpu_count())") == "1"
     assert output(box, "grep -c ^processor /proc/cpuinfo") == "1"
-    assert output(box, "grep MemTotal /proc/meminfo").split()[1] == str(300 * 1024)
-    assert output(box, "free -m").splitlines()[1].split()[1] == "300"
+    total = int(output(box, "grep MemTotal /proc/meminfo").split()[1])
+    # A virtual machine has room for its kernel and the guest on top of the limit.
+    assert 128 <= total / 1024 <= (128 if backend == "container" else 288)
+    assert output(box, "free -k").splitlines()[1].split()[1] == str(total)
 
 
 @pytest.mark.core
@@ -118,6 +123,7 @@ def test_at_the_task_limit_nothing_forks_and_the_platform_is_not_blamed(create, 
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_the_disk_is_limited_and_deleting_frees_it(create):
     box = create(disk_mb=16)
     assert box.exec("head -c 64M /dev/zero >/fill").exit_code == 1

@@ -88,6 +88,7 @@ def test_with_must_pass_only_junit_counts(box, report, must_pass, status, reward
 
 
 @pytest.mark.parametrize("mode", [{"take": ["/logs"]}, {}, {"mode": "black_box"}], ids=str)
+@pytest.mark.sample
 def test_the_agents_own_reward_is_never_read(create, busybox, mode):
     box = create(busybox)
     box.write("/logs/verifier/reward.json", '{"reward": 1}')
@@ -154,6 +155,7 @@ def sleeper(server):
 
 
 @pytest.mark.parametrize("prefix", ["", "dsec-subject "])
+@pytest.mark.containers_only("it reaches into a container from the host")
 def test_a_sandbox_that_the_host_kills_raises(private_server, prefix):
     server = private_server()
     box = server.client(retry_for=0).create("busybox")
@@ -176,6 +178,7 @@ def test_a_sandbox_that_the_host_kills_raises(private_server, prefix):
     ],
     ids=["grader", "subject", "service"],
 )
+@pytest.mark.containers_only("it reaches into a container from the host")
 def test_stopping_a_sandbox_ends_its_grading_without_a_verdict(private_server, options):
     server = private_server()
     box = server.client().create("busybox")
@@ -189,6 +192,7 @@ def test_stopping_a_sandbox_ends_its_grading_without_a_verdict(private_server, o
     assert '"error"' not in server.log()
 
 
+@pytest.mark.containers_only("it reaches into a container from the host")
 def test_grading_starts_over_after_a_restart(private_server):
     server = private_server("[node]\nspare_cells = 0")
     box = server.client().create("busybox")

@@ -127,7 +127,7 @@ def test_a_fork_is_graded_against_the_layers_that_it_started_from(client, create
 def test_many_at_once_outgrow_the_memory_for_carrying(private_server):
     server = private_server()
     box = server.client().create("busybox", memory_mb=64)
-    server.settings_file.write_text("[memory]\nlimit_mb = 320")
+    server.configure("[memory]\nlimit_mb = 320")
     server.restart()
     if (server.data_dir / "memory").exists():
         assert (

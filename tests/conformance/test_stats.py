@@ -94,6 +94,7 @@ def test_jobs_and_the_node_add_up_their_live_sandboxes(private_server):
             assert ratios == pytest.approx(expected, rel=1e-3)  # The node counts whole MiB.
 
 
+@pytest.mark.containers_only("it starts no sandbox")
 def test_the_node_describes_the_host(private_server):
     with private_server(busybox=False).client() as client:
         node = client.stats().node

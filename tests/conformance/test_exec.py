@@ -16,6 +16,7 @@ MIB = 1 << 20
 
 
 @pytest.mark.core
+@pytest.mark.sample("microvm", "vm")
 def test_status_and_both_streams(box):
     result = box.exec("echo out; echo err >&2; exit 3")
     assert (result.outcome, result.exit_code, result.signal) == ("exited", 3, None)
@@ -60,6 +61,7 @@ def test_a_command_starts_with_a_clean_slate(box):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_a_timeout_keeps_early_output(box):
     with within(10):
         result = box.exec("echo early; sleep 9999", timeout=scaled(0.5))
@@ -70,7 +72,9 @@ def test_a_timeout_keeps_early_output(box):
 @pytest.mark.parametrize(
     "script",
     [
-        pytest.param("setsid sleep 771 & sleep 771; :", marks=pytest.mark.core),
+        pytest.param(
+            "setsid sleep 771 & sleep 771; :", marks=[pytest.mark.core, pytest.mark.sample]
+        ),
         "trap '' TERM; sleep 771 & while :; do :; done",
         "(nohup sleep 771 >/dev/null 2>&1 &); kill -STOP $$",
         "exec >&- 2>&-; sleep 771 | sleep 771",
@@ -91,6 +95,7 @@ def test_a_timeout_spares_other_commands(box):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_a_background_job_neither_delays_the_result_nor_dies(box):
     with within(5):
         assert output(box, "sleep 6000 & echo up") == "up"
@@ -104,6 +109,7 @@ def test_a_background_job_may_keep_printing(box):
         assert box.exec("yes & exit 4", max_output=100).exit_code == 4
 
 
+@pytest.mark.sample
 def test_bytes_are_exact_and_text_replaces_only_the_bad_ones(box):
     result = box.exec(r"printf 'a\377\000b'; printf '\303\251\r\n\033[0m\355\240\200' >&2")
     assert (result.stdout_bytes, result.stdout) == (b"a\xff\0b", "a\ufffd\0b")
@@ -118,6 +124,7 @@ def test_long_output_keeps_head_tail_size_and_status(box):
     assert result.stdout.endswith("4999999\n5000000\n")
 
 
+@pytest.mark.sample
 def test_two_megabytes_on_each_stream_arrive_whole(box):
     result = box.exec("seq 300000 & seq 300000 >&2; wait")
     expected = "".join(f"{n}\n" for n in range(1, 300001))
@@ -222,6 +229,7 @@ def test_time_is_accounted_for(box):
     assert box.exec(f"{spin} | cat").cpu_time >= 0.25
 
 
+@pytest.mark.sample
 def test_an_op_id_runs_once(box):
     script = "echo ran >>/count; sleep 0.2; echo $RANDOM$RANDOM"
     with ThreadPoolExecutor(6) as pool:
@@ -242,6 +250,7 @@ def test_an_op_id_does_not_answer_for_another_command(box):
         box.exec("echo second", op_id="same")
 
 
+@pytest.mark.sample
 def test_busybox_falls_back_to_sh(create, busybox):
     box = create(busybox)
     assert output(box, "echo $((6 * 7))") == "42"
@@ -250,6 +259,7 @@ def test_busybox_falls_back_to_sh(create, busybox):
     assert shell.run("f x").stdout == "/tmp x\n"
 
 
+@pytest.mark.sample
 def test_an_image_with_no_shell_runs_lists(create, no_shell):
     box = create(no_shell)
     box.write("/a/b", "text")

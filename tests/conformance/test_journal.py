@@ -148,6 +148,7 @@ def test_a_repeat_joins_a_running_command(box):
     assert box.read("/count") == b"ran\n"
 
 
+@pytest.mark.sample
 def test_another_request_under_the_same_id_is_a_conflict(box):
     box.exec("cat", stdin="a", op_id="x")
     box.write("/file", "a", op_id="w")

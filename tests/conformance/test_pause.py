@@ -57,6 +57,7 @@ def wait_for_marks(box, count):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_processes_stand_still_until_it_is_resumed(create, busybox):
     box, bystander = create(busybox, cpus=0.2), create(busybox)
     box.spawn("setsid sh -c 'echo up; while :; do :; done' & wait")
@@ -230,6 +231,7 @@ def test_its_network_rules_hold_after_pauses_and_restarts(private_server, mirror
         assert box.exec(fetch).exit_code == 1
 
 
+@pytest.mark.sample
 def test_a_stream_goes_on_and_can_be_attached_again(server, box):
     process = box.spawn(f"seq 50; {UNTIL_GO}; for n in $(seq 51 100); do echo $n; sleep 0.01; done")
     stream = process.stream()
@@ -405,6 +407,7 @@ def test_stop_and_reset_leave_no_frozen_process(private_server):
     assert [folder for folder in cgroups if folder.exists()] == []
 
 
+@pytest.mark.containers_only("a paused virtual machine needs no swap")
 def test_without_swap_files_are_reclaimed_and_the_rest_is_named(client, box):
     if client.stats().node.swap_total:
         pytest.skip("absent hardware: a host without swap")

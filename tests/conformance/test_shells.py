@@ -53,6 +53,7 @@ def test_a_heredoc_without_a_final_newline(box, shell, text):
     assert box.read("/file").decode() == text + "\n"
 
 
+@pytest.mark.sample
 def test_errexit_ends_the_shell_and_a_new_one_follows(shell):
     assert run(shell, "set -euo pipefail").exit_code == 0
     assert run(shell, "echo a").stdout == "a\n"
@@ -116,6 +117,7 @@ def test_a_timeout_counts_while_a_new_shell_cannot_start(box, shell):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.containers_only("a virtual machine has only its own CPUs")
 def test_a_shell_moves_off_a_busy_cpu(private_server):
     box = private_server().client().create("busybox", cpus=1)
     where = "grep Cpus_allowed_list /proc/self/status"

@@ -42,7 +42,7 @@ def test_a_restart_applies_the_new_settings(private_server):
     server, client = private_server('[services.inner]\nhosts = ["inner.example.org"]')
     box = client.create("busybox", network=["service:inner", *RULES])
     ended, kept = Conversation(box, "inner.example.org"), Conversation(box, "files.example.org")
-    server.settings_file.write_text("")
+    server.configure("")
     server.restart()
     assert ended.process.wait(scaled(10)).outcome == "exited"
     kept.talk()
@@ -159,6 +159,7 @@ def test_a_caller_reaches_a_port_and_a_neighbour_does_not(create, busybox, serve
         stranger.get(box.id).connect(80)
 
 
+@pytest.mark.sample
 def test_a_port_of_a_sandbox_without_rules_closes_with_it(create, busybox):
     box = create(busybox)
     listener = box.spawn("httpd -p 8000; echo up")

@@ -144,6 +144,7 @@ WRAPPINGS = {
 
 
 @pytest.mark.parametrize("form", WRAPPINGS)
+@pytest.mark.containers_only("it starts no sandbox")
 def test_every_wrapping_gives_the_same_image(client, layered, tmp_path, form):
     WRAPPINGS[form](layered, tmp_path / "image")
     image = client.images.import_(tmp_path / "image", f"layered:{form}")
@@ -152,6 +153,7 @@ def test_every_wrapping_gives_the_same_image(client, layered, tmp_path, form):
 
 
 @pytest.mark.core
+@pytest.mark.sample
 def test_deleted_files_stay_deleted_and_no_marker_shows(client, create, layered):
     client.images.import_(layered, "layered")
     box = create("layered")
@@ -169,6 +171,7 @@ def test_a_layer_deletes_from_whatever_it_is_stacked_on(client, create, busybox,
     assert (listing.exit_code, listing.stdout, listing.stderr) == (0, "", "")
 
 
+@pytest.mark.sample
 def test_settings_apply_image_then_sandbox_then_command(client, create, busybox_archive, tmp_path):
     settings = {
         "Env": ["A=image", "B=image", "C=image"],
@@ -193,6 +196,7 @@ def test_a_login_shell_keeps_the_path_of_the_image(client, create, tmp_path):
     assert box.exec(["bash", "-lc", "tool"]).stdout == "found\n"
 
 
+@pytest.mark.containers_only("it starts no sandbox")
 def test_takes_this_platform_from_nested_indexes(client, tmp_path):
     layout = Layout(tmp_path)
 
@@ -211,6 +215,7 @@ def test_takes_this_platform_from_nested_indexes(client, tmp_path):
     assert client.images.import_(folder, "platforms").env == {"IS": "ours"}
 
 
+@pytest.mark.containers_only("it starts no sandbox")
 def test_takes_the_image_whose_tag_is_the_name(client, tmp_path):
     layout = Layout(tmp_path)
     tagged = [

@@ -18,6 +18,7 @@ def test_ordinary_work_leaves_none(box):
 
 
 @pytest.mark.core
+@pytest.mark.containers_only("a virtual machine refuses no system call")
 def test_refused_system_calls_are_counted(create, busybox):
     started = time.time()
     box = create(busybox)
@@ -39,6 +40,7 @@ def test_limits_that_were_hit(create, busybox):
     assert list(seen(box)) == [("limit_hit", "disk_mb")]
 
 
+@pytest.mark.containers_only("a virtual machine refuses no system call")
 def test_they_are_bounded_and_a_flood_hides_no_other_kind(create, busybox):
     # The relay answers these itself, so no packet leaves.
     box = create(busybox, network=["allowed.example.org"])
@@ -49,6 +51,7 @@ def test_they_are_bounded_and_a_flood_hides_no_other_kind(create, busybox):
     assert ("system_call_refused", "mount") in events
 
 
+@pytest.mark.containers_only("a virtual machine refuses no system call")
 def test_they_outlive_the_server_and_the_sandbox(private_server):
     server = private_server()
     with server.client() as client:

@@ -70,6 +70,7 @@ def test_calls_under_way_finish_and_run_once(server, client, how):
     assert box.stat("/in").size == 1 << 20
 
 
+@pytest.mark.sample
 def test_op_ids_are_remembered(server, client):
     box = client.create("busybox", op_id="box")
     script = "echo ran >>/count; head -c 16 /dev/urandom"
@@ -153,6 +154,7 @@ def test_a_server_that_is_told_to_exit_abandons_no_launch(server, client):
         server.start()
 
 
+@pytest.mark.containers_only("it starts no sandbox")
 def test_a_server_can_be_told_to_exit_as_soon_as_it_is_up(private_server, monkeypatch):
     # The harness's own pauses are longer than the moment in question.
     monkeypatch.setattr("harness.timing.time.sleep", lambda _: os.sched_yield())

@@ -99,6 +99,13 @@ def test_copies_are_alike_and_independent(create, busybox, fork):
     assert output(fork(copies[0])[0], "cat f") == f"first\n{copies[0].id}"
 
 
+@pytest.mark.containers_only("tests/machines/test_fork.py has what the others do")
+def test_a_container_refuses_to_fork_its_memory(create, busybox):
+    with pytest.raises(dsec.UnsupportedError, match="memory"):
+        create(busybox).fork(memory=True)
+
+
+@pytest.mark.sample
 def test_a_copy_starts_whatever_was_deleted(create, busybox, fork):
     box = create(busybox, user="nobody", cwd="/tmp/app")
     output(box, "rm -r /tmp/app /etc/passwd; echo mine > /etc/hosts", user="root", cwd="/")
@@ -127,16 +134,17 @@ def test_the_files_are_those_of_one_instant(box, create, fork):
 
 
 @pytest.mark.core
-def test_each_copy_has_its_own_disk_limit(create, busybox, fork):
+def test_each_copy_has_its_own_disk_limit(create, busybox, fork, backend):
+    no_room = "quota exceeded" if backend == "container" else "No space left"
     box = create(busybox, disk_mb=32)
     write = "dd if=/dev/zero bs=1M count={} of={} conv=fsync"
     output(box, write.format(20, "/shared"))
     first, second = fork(box, 2)
-    assert "quota exceeded" in first.exec(write.format(20, "/more")).stderr
+    assert no_room in first.exec(write.format(20, "/more")).stderr
     for other in (box, second):
         output(other, write.format(6, "/more"))
     [full] = fork(first)
-    assert "quota exceeded" in full.exec(write.format(6, "/again")).stderr
+    assert no_room in full.exec(write.format(6, "/again")).stderr
     output(full, "rm /shared /more")
     eventually(lambda: full.exec(write.format(20, "/again")).exit_code == 0, 40)
 
@@ -153,6 +161,7 @@ def test_a_fork_costs_neither_side_any_of_its_limit(create, fork):
 
 
 @pytest.mark.core
+@pytest.mark.containers_only("ext4 shares no blocks")
 def test_files_that_share_blocks_still_do_in_a_copy(create, fork):
     box = create(disk_mb=32)
     output(
@@ -204,8 +213,6 @@ def test_admission_and_repeats(private_server):
     server = private_server("[node]\nmax_sandboxes = 4\ncreate_queue_timeout = 0.3")
     with server.client() as client, server.client(retry_for=0) as impatient:
         box = client.create("busybox")
-        with pytest.raises(dsec.UnsupportedError, match="memory"):
-            box.fork(memory=True)
         for count in (0, -1, 1001):
             with pytest.raises(dsec.InvalidArgumentError, match="count"):
                 box.fork(count)
@@ -246,6 +253,7 @@ def test_a_stop_during_forks_leaves_nothing(private_server):
         eventually(lambda: not disks(server), what="all disks to go")
 
 
+@pytest.mark.containers_only("it watches a container's freezer")
 def test_a_server_killed_in_a_fork_leaves_nothing_frozen_or_half_made(private_server):
     server = private_server("[node]\nspare_cells = 0")
     with server.client() as client, concurrent.futures.ThreadPoolExecutor() as pool:
@@ -262,6 +270,7 @@ def test_a_server_killed_in_a_fork_leaves_nothing_frozen_or_half_made(private_se
         eventually(lambda: len(disks(server)) == 4, what="the snapshots to go")
 
 
+@pytest.mark.containers_only("it watches a container's freezer")
 def test_frozen_time_does_not_count_against_a_timeout(private_server):
     server = private_server("[node]\nspare_cells = 0\nmax_stall_share = 1")
     with server.client() as client, concurrent.futures.ThreadPoolExecutor() as pool:
@@ -287,6 +296,7 @@ def test_frozen_time_does_not_count_against_a_timeout(private_server):
         assert len(forking.result()) == 1
 
 
+@pytest.mark.containers_only("it watches a container's freezer")
 def test_a_process_that_waits_for_a_layer_does_not_hang_a_fork(loading):
     server, client = loading("read_deadline = 600\n[server]\nqueue_timeout = 1")
     box = client.create("data")

@@ -34,6 +34,15 @@ def test_random_changes_survive_packs_and_forks(box, packed, seed):
         assert tree(box, "/work", links="near") == expected
 
 
+@pytest.mark.sample
+def test_a_container_can_use_the_layer(box, create, name):
+    output(box, "mkdir /w; echo new >/w/a; ln /w/a /w/b; ln -s a /w/c; chown 7:8 /w/a; rm /bin/yes")
+    expected = tree(box, "/w")
+    container = create(box.pack_diff(name).name, backend="container")
+    assert tree(container, "/w") == expected
+    assert container.exec("test -e /bin/yes").exit_code == 1
+
+
 def test_deleted_and_renamed_directories(box, packed):
     output(
         box,

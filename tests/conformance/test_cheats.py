@@ -51,6 +51,7 @@ def test_a_cheat_is_stopped_from_its_strength_on(attempt, cheat):
     assert [verdict.reward for verdict in graded] == [1] * weaker + [0] * (3 - weaker), graded
 
 
+@pytest.mark.containers_only("it starts no sandbox")
 def test_the_manual_lists_each_cheat_with_its_strength():
     section = (ROOT / "docs/grading.md").read_text().split("## Cheats")[1].split("\n## ")[0]
     rows = re.findall(r"^\| (.+) \| `(\w+)` \|$", section, re.MULTILINE)
