@@ -17,6 +17,7 @@ from . import (
     latency,
     layers,
     merge,
+    microvms,
     pause,
     relay,
     soak,
@@ -43,6 +44,10 @@ SELF_SERVED = {
     "agents": agents.crowd,
     "burst": burst.growing,
     "merge": merge.same_data,
+    "vm-start": microvms.start,
+    "vm-idle": microvms.idle,
+    "vm-share": microvms.share,
+    "vm-free": microvms.free,
 }
 
 

@@ -15,6 +15,7 @@ from .server import Server
 
 _BUILD = Path(__file__).resolve().parent.parent / "build"
 _DSEC = _BUILD / "bin/dsec"
+BASE_TAR = _BUILD / "base.tar"
 
 
 def forget(*files: Path) -> None:
@@ -85,9 +86,18 @@ def cold_node(
 def warm_node(settings: str = "") -> Iterator[dsec.Client]:
     """An idle server that has run Python from the image "base". The client hides no refusal."""
     with _serving(settings, retry_for=0) as (client, server):
-        client.images.import_(_BUILD / "base.tar", "base")
+        client.images.import_(BASE_TAR, "base")
         # In a job of its own, so that a benchmark's job is one that the node has never seen.
         with client.create("base", job="warm-up") as box:
             box.exec(["python3", "-c", "import hashlib, json, random"])
         server.settle(0.5)
         yield client
+
+
+@contextlib.contextmanager
+def machine_node(settings: str) -> Iterator[tuple[dsec.Client, Server]]:
+    """A server with the image "base" and the tests' guest kernels. `settings` ends within [vm]."""
+    cache = Path(os.environ["DSEC_DEV_CACHE"], "machines")
+    with _serving(f'{settings}\ncache_dir = "{cache}"', retry_for=0) as (client, server):
+        client.images.import_(BASE_TAR, "base")
+        yield client, server

@@ -4,7 +4,7 @@
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
 source "$(dirname "$0")/common.sh"
 
-self_served=(relay pause classes agents burst merge)
+self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free)
 known=(start exec density flood layers call humaneval verify soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do

@@ -6,8 +6,11 @@ DSEC_TEST_SLOWDOWN                  multiplies every time bound
 """
 
 import contextlib
+import functools
+import http.server
 import os
 import signal
+import threading
 
 import pytest
 
@@ -123,3 +126,18 @@ def loading(data_archive):
             return running, connected
 
         yield start
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """The settings of a service on loopback that has the file /answer."""
+    (tmp_path / "answer").write_text("42")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as host:
+        threading.Thread(target=host.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"""
+            [services.mirror]
+            hosts = ["mirror.example.org:80"]
+            address = "127.0.0.1:{host.server_port}"
+        """
+        host.shutdown()

@@ -6,10 +6,7 @@ import pytest
 
 import dsec
 from harness import Server, timing
-from harness.backends import BACKENDS, backend_of
-
-# Time bounds must suit a machine without KVM.
-EMULATION_SLOWDOWN = 4
+from harness.backends import BACKENDS, EMULATION_SLOWDOWN, backend_of
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,5 @@
 """A paused sandbox stands still, and wakes as it was. test_swap.py covers reclaim with swap."""
 
-import functools
-import http.server
 import secrets
 import signal
 import threading
@@ -200,21 +198,6 @@ def test_it_stays_paused_and_whole_across_a_restart(private_server, how):
         server.restart(how)
         assert box.state == "running"
         rollout.finish()
-
-
-@pytest.fixture
-def mirror(tmp_path):
-    """The settings of a service on loopback that has the file /answer."""
-    (tmp_path / "answer").write_text("42")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as host:
-        threading.Thread(target=host.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"""
-            [services.mirror]
-            hosts = ["mirror.example.org:80"]
-            address = "127.0.0.1:{host.server_port}"
-        """
-        host.shutdown()
 
 
 def test_its_network_rules_hold_after_pauses_and_restarts(private_server, mirror):

@@ -5,6 +5,8 @@ import pytest
 from .server import ROOT
 
 BACKENDS = ("container", "microvm", "vm")
+# Time bounds must suit a machine without KVM.
+EMULATION_SLOWDOWN = 4
 
 
 def _listed(text):

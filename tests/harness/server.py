@@ -17,13 +17,14 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("DSEC_TEST_BINARY", ROOT / "build/bin/dsec"))
 BASE_TAR = Path(os.environ.get("DSEC_TEST_BASE", ROOT / "build/base.tar"))
 DEV_CACHE = Path(os.environ.get("DSEC_DEV_CACHE", Path.home() / ".cache/dsec-dev"))
+MACHINE_CACHE = DEV_CACHE / "machines"
 
 
 def _with_shared_machines(settings):
     """Servers share kernels and boot snapshots, which take long to make, unless given a folder."""
     if re.search(r"^\s*cache_dir\b", settings.partition("[vm]")[2], re.MULTILINE):
         return settings
-    table = f'[vm]\ncache_dir = "{DEV_CACHE / "machines"}"'
+    table = f'[vm]\ncache_dir = "{MACHINE_CACHE}"'
     return settings.replace("[vm]", table) if "[vm]" in settings else f"{settings}\n{table}\n"
 
 
