@@ -30,15 +30,15 @@ void PrintJson(const std::vector<HostCheck>& findings, bool fit) {
 
 void PrintText(const std::vector<HostCheck>& findings) {
   for (const HostCheck& finding : findings) {
-    fmt::print("{:<8} {:<14} {}\n", NameOf(finding.status), finding.name, finding.detail);
-    if (!finding.remedy.empty()) fmt::print("{:<23} to mend: {}\n", "", finding.remedy);
+    fmt::print("{:<8} {:<16} {}\n", NameOf(finding.status), finding.name, finding.detail);
+    if (!finding.remedy.empty()) fmt::print("{:<25} to mend: {}\n", "", finding.remedy);
   }
 }
 
 }  // namespace
 
-Result<> Doctor(const Settings& settings, bool json) {
-  const std::vector<HostCheck> findings = cli::CheckHost(settings);
+Result<> Doctor(const Settings& settings, bool json, bool try_kvm) {
+  const std::vector<HostCheck> findings = cli::CheckHost(settings, try_kvm);
   const bool fit =
       std::ranges::count(findings, HostCheck::Status::kFailed, &HostCheck::status) == 0;
   if (json) {

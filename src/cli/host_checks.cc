@@ -14,7 +14,9 @@
 
 #include "backend/container/cells.h"
 #include "backend/container/host_memory.h"
+#include "backend/vm/foundry.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "egress/steering.h"
@@ -171,13 +173,16 @@ std::vector<HostCheck> SharedResources(const Settings& settings) {
   };
 }
 
-Result<> LaunchIn(const std::string& scratch, Settings settings) {
+Result<> LaunchIn(const std::string& scratch, Settings settings, bool try_kvm) {
   settings.node.pool_mb = 256;
   DSEC_LET(const auto cells, container::Cells::Open(scratch, settings, {}));
   DSEC_LET(container::Cell cell, cells->Prepare());
   const std::string name = cell.name;
   DSEC_TRY(cells->Launch(std::move(cell), {}, {1, 64 << 20, 64 << 20, 16}, {}));
   if (!cells->Alive(name)) return Lacking("the guest did not stay alive");
+  if (!try_kvm) return {};
+  const Result<Accelerator> tried = vm::Foundry(*cells, settings).ChooseAccelerator();
+  if (!tried) log::IfFailed("try KVM", Fail(tried.error()));
   return {};
 }
 
@@ -193,11 +198,11 @@ Result<std::string> TrialSteering() {
   return std::async(std::launch::async, trial).get();
 }
 
-Result<std::string> TrialSandbox(const Settings& settings) {
+Result<std::string> TrialSandbox(const Settings& settings, bool try_kvm) {
   DSEC_TRY(jail::EnterPrivateMounts());
   std::string scratch = ExistingParent(settings.server.data_dir) + "/dsec-doctor-XXXXXX";
   if (mkdtemp(scratch.data()) == nullptr) return SystemFailure("make", scratch);
-  const Result<> launched = LaunchIn(scratch, settings);
+  const Result<> launched = LaunchIn(scratch, settings, try_kvm);
   DSEC_TRY(container::Cells::Destroy(scratch));
   for (const char* name : {"/pool", "/memory"}) umount2((scratch + name).c_str(), MNT_DETACH);
   DSEC_TRY(RemoveTree(AT_FDCWD, scratch));
@@ -205,9 +210,25 @@ Result<std::string> TrialSandbox(const Settings& settings) {
   return "started with its namespaces, limits, disk and seccomp filter";
 }
 
+Result<std::string> MachineTools() {
+  DSEC_TRY(vm::CheckTools());
+  return "QEMU and its helpers are installed";
+}
+
+HostCheck Acceleration(const Settings& settings) {
+  const std::optional<Accelerator> known = vm::Foundry::KnownAccelerator(settings);
+  if (!known) {
+    return {"accelerator", Status::kWarning, "/dev/kvm opens, but no machine has been booted under it yet",
+            "run `dsec doctor --try-kvm`, or let the first virtual machine try"};
+  }
+  const std::string detail = known->name + ": " + known->reason;
+  if (known->name == "kvm") return {"accelerator", Status::kOk, detail};
+  return {"accelerator", Status::kWarning, detail, "virtual machines are several times faster on a host with KVM"};
+}
+
 }  // namespace
 
-std::vector<HostCheck> CheckHost(const Settings& settings) {
+std::vector<HostCheck> CheckHost(const Settings& settings, bool try_kvm) {
   std::vector<HostCheck> findings = {
       Judge("root", Root(), "run it with sudo; only the server needs root"),
       Judge("cgroups", CgroupLayout(), "mount cgroup v2 with the cpu, memory and pids controllers"),
@@ -232,9 +253,11 @@ std::vector<HostCheck> CheckHost(const Settings& settings) {
   findings.push_back(Judge("fuse", Fuse(), "modprobe fuse; in a container, pass /dev/fuse in"));
   if (std::ranges::count(findings, Status::kFailed, &HostCheck::status) == 0) {
     findings.push_back(
-        Judge("trial sandbox", TrialSandbox(settings),
+        Judge("trial sandbox", TrialSandbox(settings, try_kvm),
               "dsec needs Linux 6.1 or newer, user namespaces, and the host's real root"));
   }
+  findings.push_back(Judge("virtual machines", MachineTools(), "install qemu-system-x86, qemu-utils, e2fsprogs and kmod", Status::kWarning));
+  findings.push_back(Acceleration(settings));
   findings.push_back(Judge("network rules", TrialSteering(), "use a kernel with CONFIG_BPF_SYSCALL",
                            Status::kWarning));
   findings.push_back(Judge("store", SharedStore(settings),

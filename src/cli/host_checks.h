@@ -19,7 +19,7 @@ struct HostCheck {
 
 // Tries each feature rather than trusting a version number, and ends by starting a real sandbox in
 // a scratch folder. The process must have no threads yet, and ends up in a mount namespace of its
-// own.
-std::vector<HostCheck> CheckHost(const Settings& settings);
+// own. With `try_kvm` it also finds out, if that is not known, whether KVM can boot a machine.
+std::vector<HostCheck> CheckHost(const Settings& settings, bool try_kvm);
 
 }  // namespace dsec::cli

@@ -11,6 +11,7 @@ namespace {
 struct Arguments {
   SettingsFlags flags;
   bool json = false;
+  bool try_kvm = false;
 };
 
 Options SettingsOptions(SettingsFlags& flags) {
@@ -65,10 +66,10 @@ Subcommand DoctorCommand() {
 Example:
   sudo dsec doctor --data-dir /srv/dsec)",
           .options = SettingsOptions(given->flags) +
-                     Options{StoreOption(given->flags), {"--json", "", "Print JSON", &given->json}},
+                     Options{StoreOption(given->flags), {"--json", "", "Print JSON", &given->json}, {"--try-kvm", "", "Boot a machine under KVM, unless that has been tried", &given->try_kvm}},
           .run = [given]() -> Result<int> {
             DSEC_LET(const Settings settings, Configure(given->flags));
-            return StatusOf(Doctor(settings, given->json));
+            return StatusOf(Doctor(settings, given->json, given->try_kvm));
           }};
 }
 

@@ -9,7 +9,7 @@ namespace dsec {
 
 Result<> Serve(const Settings& settings);
 // Prints its own report, and fails if the host cannot run sandboxes.
-Result<> Doctor(const Settings& settings, bool json);
+Result<> Doctor(const Settings& settings, bool json, bool try_kvm);
 Result<> Reset(const Settings& settings);
 
 }  // namespace dsec
