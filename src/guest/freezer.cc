@@ -1,10 +1,13 @@
 #include "guest/freezer.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 
 namespace dsec::guest {
 
 Result<> Freezer::Freeze() {
+  asked_at_ = SteadyTime();
   if (frozen_) return {};
   DSEC_TRY(sandbox_.groups.Freeze(true));
   sandbox_.meter.StopClock();
@@ -43,8 +46,10 @@ Result<> Freezer::Resume() {
 }
 
 void Freezer::Advance(Poller& poller) {
-  // The kernel's own notice comes at most every 10 ms, which is longer than most freezes.
-  constexpr double kPause = 0.001;
+  // The kernel's own notice comes at most every 10 ms, which is longer than most freezes. The looks
+  // grow rarer, since a process must run in order to freeze, and many guests would leave it no
+  // time.
+  const double pause = std::clamp(2 * (SteadyTime() - asked_at_), 0.001, 0.05);
   if (!frozen_) return;
   std::erase_if(holders_, [](const auto& connection) { return !connection->Open(); });
   const bool stuck = !ThawIfFree();
@@ -55,7 +60,7 @@ void Freezer::Advance(Poller& poller) {
     return due || !question.connection->Open();
   });
   if (settled > 0) poller.WakeAt(0);  // Sending may have found the connection closed.
-  if (stuck || !unanswered_.empty()) poller.WakeAt(SteadyTime() + kPause);
+  if (stuck || !unanswered_.empty()) poller.WakeAt(SteadyTime() + pause);
 }
 
 }  // namespace dsec::guest

@@ -33,6 +33,7 @@ class Freezer {
   Sandbox& sandbox_;
   std::vector<std::shared_ptr<Connection>> holders_;
   std::vector<Question> unanswered_;
+  double asked_at_ = 0;
   bool paused_ = false;
   bool frozen_ = false;
 };

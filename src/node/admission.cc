@@ -12,6 +12,7 @@ namespace {
 // An empty sandbox's guest and kernel objects, which no reading of its own shows.
 constexpr int64_t kOverhead = 2 << 20;
 constexpr double kStaleReview = 1;
+constexpr double kStaleMemory = 0.01;
 constexpr double kPatienceBeforeReclaim = 1;
 
 }  // namespace
@@ -98,6 +99,11 @@ Admission::Ticket Admission::Register(Tenant tenant) {
 Task<Admission::Ticket> Admission::Enter(const SandboxInfo& info, double seconds) {
   const double now = SteadyTime();
   if (now - reviewed_at_ > kStaleReview) DSEC_CO_TRY(Review());
+  // Far cheaper than a review, and it sees growth that no forecast had.
+  if (now - measured_at_ > kStaleMemory) {
+    DSEC_CO_LET(memory_, backend_.MeasureNodeMemory());
+    measured_at_ = now;
+  }
   Applicant applicant{.tenant = Describe(info, now), .since = now};
   std::list<Applicant*>& queue = queues_.at(applicant.tenant.latency ? 1 : 0);
   if (queue.empty() && Obstacle(applicant.tenant).empty()) {
@@ -157,7 +163,7 @@ Result<> Admission::Review() {
     tenant.claim = ClaimOf(tenant, now);
     Count(tenant, 1);
   }
-  reviewed_at_ = now;
+  reviewed_at_ = measured_at_ = now;
   Dispatch();
   return {};
 }

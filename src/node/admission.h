@@ -101,6 +101,7 @@ class Admission {
   int64_t learned_memory_ = 0;
   NodeMemory memory_;
   double reviewed_at_ = 0;
+  double measured_at_ = 0;
   double short_at_ = 0;
   uint64_t serials_ = 0;
   Condition work_;
