@@ -211,7 +211,7 @@ class Layers {
     if (only_cached && !Cached({name})) return partial;
     DSEC_LET(store::LayerIndex index, LoadIndex(name, Need::kMount, patience));
     if (only_cached && !(Cached(index.metadata) && Cached(index.chunks))) return partial;
-    DSEC_LET(Fd metadata, LoadMetadata(index, patience));
+    DSEC_LET(const Fd metadata, LoadMetadata(index, patience));
 
     std::unique_lock lock(mutex_);
     auto* const cell = std::ranges::find_if(board_->cells, &Cell::Free);
@@ -230,9 +230,7 @@ class Layers {
     const std::string data = files_.Add(layer.id, layer.device);
     Result<> mounted = MakeDir(AT_FDCWD, TargetOf(layer), 0700);
     if (mounted) mounted = MountDevices(metadata.Get(), data, TargetOf(layer));
-    layer.flat =
-        std::make_shared<FlatFile>(std::move(metadata), index.MetadataSize(), layer.device);
-    layer.flat_path = files_.Add(layer.id + 1, layer.flat);
+    if (mounted) mounted = AddFlat(layer, metadata.Get(), index.MetadataSize());
 
     // In one step, so that a mount is known either to this server or to the next.
     lock.lock();
@@ -241,6 +239,12 @@ class Layers {
     lock.unlock();
     if (!mounted) Unmount(layer);
     return mounted;
+  }
+
+  Result<> AddFlat(Mounted& layer, int metadata, int64_t metadata_size) {
+    DSEC_LET(layer.flat, FlatFile::Make(metadata, metadata_size, layer.device));
+    layer.flat_path = files_.Add(layer.id + 1, layer.flat);
+    return {};
   }
 
   Result<> OpenFlat(int64_t id, int socket) {

@@ -102,7 +102,7 @@ Result<> Machine::Listen() {
     Handle(**frame);
   }
   if (!control->Gone()) return {};
-  return Fail(Code::kUnavailable, "QEMU has ended: " + qemu_.Complaints());
+  return Fail(Code::kUnavailable, qemu_.Obituary());
 }
 
 void Machine::Handle(const Message& frame) {

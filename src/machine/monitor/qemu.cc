@@ -4,6 +4,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <csignal>
+
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "guest/account.h"
@@ -106,10 +108,18 @@ Result<Fd> Qemu::Start() {
   files_.erase(place::kRam);
   qmp_ = std::make_unique<Qmp>(std::move(control[0]));
   if (const Result<> loaded = Load(restored_); !loaded) {
-    return Fail(Code::kInternal,
-                "QEMU did not start: " + loaded.error().message + ": " + Complaints());
+    return Fail(Code::kInternal, "the machine did not start: " + Obituary());
   }
   return std::move(line[0]);
+}
+
+std::string Qemu::Obituary() {
+  int status = 0;
+  if (!qmp_->Gone()) kill(pid_, SIGKILL);
+  waitpid(pid_, &status, 0);
+  const std::string how = WIFSIGNALED(status) ? "signal " + std::to_string(WTERMSIG(status))
+                                              : "status " + std::to_string(WEXITSTATUS(status));
+  return "QEMU ended with " + how + ": " + errors_.Tail();
 }
 
 Result<> Qemu::Stop() { return qmp_->Call("stop"); }

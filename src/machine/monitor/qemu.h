@@ -30,8 +30,8 @@ class Qemu {
   Qmp* Control() { return qmp_.get(); }
   bool Restored() const { return restored_; }
   Terminal& Console() { return console_; }
-  // What the process last complained of.
-  std::string Complaints() { return errors_.Tail(); }
+  // For a process that has hung up: how it ended, and what it last complained of.
+  std::string Obituary();
   int Screen() const { return screen_.Get(); }
   void Watch(guest::Poller& poller);
 
