@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "backend/container/sites.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sha256.h"
@@ -145,6 +146,7 @@ Result<> Assembly::GiveOwnSystem(Site& site, Order& order) {
 }
 
 Result<std::string> Assembly::StartFrom(std::optional<Template> prepared) {
+  const double start = SteadyTime();
   const bool own_system = shape_.flavour == Flavour::kOwnSystem;
   Order order{.shape = shape_, .foreign_disk = origin_ || plan_.carry};
   DSEC_LET(order.state, origin_ ? origin_->OpenState() : Fd());
@@ -171,8 +173,13 @@ Result<std::string> Assembly::StartFrom(std::optional<Template> prepared) {
   }
   DSEC_LET(profile.accelerator, foundry_->ChooseAccelerator());
   DSEC_TRY(WriteProfile(site.PathOf(Profile::kFile), profile));
+  const double assembled = SteadyTime();
   DSEC_TRY(foundry_->Start(site, order, plan_.limits.cpus));
+  const double running = SteadyTime();
   if (!own_system) DSEC_TRY(site.AwaitLaunch(kLaunchPatience));
+  log::Debug("machine_started", {{"assemble", assembled - start},
+                                 {"qemu", running - assembled},
+                                 {"launch", SteadyTime() - running}});
   return std::move(site).Keep();
 }
 

@@ -93,7 +93,12 @@ Result<> Conversation::Listen() {
       reader_.Feed(bytes);
       channel_->Consume(bytes.size());
     } else if (channel_->PeerEnded() || channel_->PeerClosed()) {
-      return Fail(Code::kSandboxBroken, "the operation was killed inside the machine");
+      if (wire::IsFileOperation(request_)) {
+        return Fail(Code::kSandboxBroken, "the file operation was killed inside the machine");
+      }
+      // The guest itself is ending. A restart or a panic follows, and says what became of this.
+      channel_.reset();
+      heard_at_ = context_.meter.Now();
     } else {
       return {};
     }
@@ -104,7 +109,7 @@ Result<> Conversation::Listen() {
 // Until when, on the meter's clock.
 double Conversation::Patience() const {
   const Kind kind = request_.Kind<Kind>();
-  if (!begun_) return heard_at_ + kPromptly;
+  if (!channel_) return heard_at_ + kPromptly;
   if (kind == Kind::kInput) return kNever;
   if (wire::IsFileOperation(request_)) return heard_at_ + kForFiles;
   const bool awaits_end =
