@@ -58,10 +58,14 @@ def test_files_larger_than_memory_are_not_an_oom(create):
 
 @pytest.mark.core
 @pytest.mark.sample
-def test_cpu_is_limited(create):
-    spin = f"timeout {scaled(1.5)} sh -c 'while :; do :; done'"
-    result = create(cpus=0.2).exec(f"{spin} & {spin} & wait")
-    assert 0.02 < result.cpu_time / result.duration < 0.3
+def test_cpu_is_limited(create, backend):
+    spin = f"timeout {scaled(1.5 if backend == 'container' else 0.5)} sh -c 'while :; do :; done'"
+    box = create(cpus=0.2)
+    before = box.stats().cpu_time
+    result = box.exec(f"{spin} & {spin} & wait")
+    assert 0.02 < (box.stats().cpu_time - before) / result.duration < 0.3
+    # A guest's kernel takes the time for which it was throttled for time that it ran.
+    assert backend != "container" or 0.02 < result.cpu_time / result.duration < 0.3
 
 
 def test_a_sandboxs_own_cpu_limit_is_not_a_stall(create):

@@ -55,7 +55,6 @@ def wait_for_marks(box, count):
 
 
 @pytest.mark.core
-@pytest.mark.sample
 def test_processes_stand_still_until_it_is_resumed(create, busybox):
     box, bystander = create(busybox, cpus=0.2), create(busybox)
     box.spawn("setsid sh -c 'echo up; while :; do :; done' & wait")
@@ -214,7 +213,6 @@ def test_its_network_rules_hold_after_pauses_and_restarts(private_server, mirror
         assert box.exec(fetch).exit_code == 1
 
 
-@pytest.mark.sample
 def test_a_stream_goes_on_and_can_be_attached_again(server, box):
     process = box.spawn(f"seq 50; {UNTIL_GO}; for n in $(seq 51 100); do echo $n; sleep 0.01; done")
     stream = process.stream()
