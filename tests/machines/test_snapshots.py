@@ -63,6 +63,7 @@ def check_fresh(boxes):
 def test_clones_differ_and_never_change_their_snapshot(node):
     boxes = [node.create() for _ in range(3)]
     eventually(lambda: node.made(with_image="yes"), 30, "a snapshot with the image")
+    eventually(lambda: not list(node.cache.glob("templates/*.new")), what="it to be stored")
     before = node.digests()
     assert {path.name for path in before} >= {"ram", "state"}
     boxes += [node.create() for _ in range(2)]
