@@ -8,6 +8,7 @@ import urllib.parse
 
 import pytest
 
+from boot_sector import GREETING, echo_disk
 from harness import ROOT, eventually
 from test_api_client import Api, build_body
 from test_call_judge import COMPILED
@@ -209,11 +210,29 @@ def use_jobs(call):
     assert call("stopJob")["running"] == 0
 
 
-def read_journal(call):
+def use_desktop(call, disk):
+    """Returns the operations in its machine's journal."""
+    call.names["name"] = "api%2Fdisk"
+    call("importImage", disk.read_bytes())
+    machine = call("createSandbox", {"image": "api/disk", "backend": "vm", "memory_mb": 64})
+    call.names["id"] = machine["id"]
+    eventually(lambda: GREETING.decode() in call("readConsole")["data"], 30)
+    events = [{"x": 1, "y": 2}, {"button": "left", "down": False}]
+    events += [{"key": "a", "down": down} for down in (True, False)]
+    call("sendEvents", {"op_id": "seven", "events": events})
+    call("writeConsole", {"op_id": "eight", "data": "Yg==", "data_encoding": "base64"})
+    eventually(lambda: call("readConsole", offset=1)["data"].endswith(">ab"))
+    assert call("screenshot").startswith(b"\x89PNG")
+    call("stopSandbox")
+    return {line["entry"]["op"] for line in call("readJournal") if line["type"] == "entry"}
+
+
+def read_journal(call, other_ops):
     """The tour has used every kind of operation that the document names."""
     entries = [line["entry"] for line in call("readJournal") if line["type"] == "entry"]
     described = call.components["schemas"]["JournalEntry"]["properties"]["op"]["description"]
-    assert {entry["op"] for entry in entries} == set(re.split(", | or ", described.split(".")[0]))
+    used = {entry["op"] for entry in entries} | other_ops
+    assert used == set(re.split(", | or ", described.split(".")[0]))
     last, end = call("readJournal", after=entries[-2]["seq"])
     assert (last["entry"], end) == (entries[-1], {"type": "result"})
 
@@ -235,6 +254,7 @@ def use_calls(call):
     program = {
         "code": "cat - a b | tee out",
         "language": "stamped",
+        "backend": "fncall",
         "image": "api/tour",
         "layers": [],
     }
@@ -256,12 +276,13 @@ def use_calls(call):
     call("removeFunction")
 
 
-def test_every_operation_answers_as_described(private_server, document, busybox_archive):
+def test_every_operation_answers_as_described(private_server, document, busybox_archive, tmp_path):
     server = private_server(COMPILED, busybox=False)
     with Api(server) as api:
         call = CheckedApi(api, document)
         call("health")
         call("describe")
+        desktop_ops = use_desktop(call, echo_disk(tmp_path / "echo.raw"))
         call.names["name"] = "api%2Ftour"
         image = call("importImage", busybox_archive.read_bytes(), at="/", env="A=1")[-1]["image"]
         assert call("inspectImage") == image
@@ -283,7 +304,7 @@ def test_every_operation_answers_as_described(private_server, document, busybox_
             use_pausing(call)
         finally:
             assert call("stopSandbox")["state"] == "stopped"
-        read_journal(call)
+        read_journal(call, desktop_ops)
         call("sandboxStats", fails="sandbox_stopped")
         use_jobs(call)
         use_store(call)

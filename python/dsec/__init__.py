@@ -2,6 +2,7 @@
 
 from ._blocking_api import Client, Functions, Images, Job, Lease, Process, Sandbox, Shell, Worker
 from ._client import AsyncClient
+from ._desktop import ButtonEvent, ConsoleOutput, KeyEvent, MoveEvent
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
 from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo
@@ -92,12 +93,14 @@ __all__ = [
     "AsyncWorker",
     "BadResponseError",
     "BuildFailedError",
+    "ButtonEvent",
     "CallResult",
     "CallerError",
     "CaseResult",
     "Client",
     "Collected",
     "ConflictError",
+    "ConsoleOutput",
     "Damage",
     "Difference",
     "DiskFullError",
@@ -119,6 +122,7 @@ __all__ = [
     "JournalContent",
     "JournalEntry",
     "Judgement",
+    "KeyEvent",
     "Layer",
     "LayerUnavailableError",
     "Lease",
@@ -127,6 +131,7 @@ __all__ = [
     "LocalFileError",
     "ModelRefusedError",
     "ModelUnavailableError",
+    "MoveEvent",
     "NetworkUnavailableError",
     "NoShellError",
     "NodeExhaustedError",

@@ -156,6 +156,16 @@ class Sandbox(_Twin[AsyncSandbox]):
     listdir = _blocking(AsyncSandbox.listdir)
     mkdir = _blocking(AsyncSandbox.mkdir)
     remove = _blocking(AsyncSandbox.remove)
+    screenshot = _blocking(AsyncSandbox.screenshot)
+    send_events = _blocking(AsyncSandbox.send_events)
+    type = _blocking(AsyncSandbox.type)
+    press = _blocking(AsyncSandbox.press)
+    move = _blocking(AsyncSandbox.move)
+    click = _blocking(AsyncSandbox.click)
+    scroll = _blocking(AsyncSandbox.scroll)
+    drag = _blocking(AsyncSandbox.drag)
+    console = _blocking(AsyncSandbox.console)
+    console_write = _blocking(AsyncSandbox.console_write)
 
     def process(self, process_id: str) -> Process:
         """A handle on a background process. The `start` service has the id "start"."""

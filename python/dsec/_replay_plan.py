@@ -90,6 +90,7 @@ _LEFT_OUT = {
     "pack": "a pack would replace the original's image",
     "fork": "a fork's copies have journals of their own",
 }
+_NOT_KEPT = ("press", "console_write")  # What was typed may be a password.
 _HARMLESS = ("read", "verify", "wait")  # Whatever became of one, the sandbox is the same.
 
 
@@ -200,6 +201,11 @@ def _add(plan: Plan, entry: JournalEntry, secrets: Mapping[str, str]) -> None:
         return
     if entry.op in _LEFT_OUT:
         plan.unchecked[entry.seq] = _LEFT_OUT[entry.op]
+    elif entry.op in _NOT_KEPT:
+        raise UnsupportedError(
+            f"journal entry {entry.seq}: {entry.op!r} cannot be replayed, since a journal keeps "
+            "only the size of what was typed"
+        )
     elif entry.op not in _REQUESTS or entry.op == "create":
         raise UnsupportedError(f"journal entry {entry.seq}: this client cannot replay {entry.op!r}")
     elif not (doubt := _doubt(entry)):

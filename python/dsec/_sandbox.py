@@ -12,6 +12,7 @@ from . import _attachments, _body, _stats, _wire
 from ._api import Api
 from ._attachments import Answers
 from ._body import Body, Data
+from ._desktop import Desktop
 from ._files import Files
 from ._grading import Grading
 from ._journal import Journal
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 _MAX_INLINE_INPUT = 1 << 18
 
 
-class AsyncSandbox(Files, Grading, Journal):
+class AsyncSandbox(Desktop, Files, Grading, Journal):
     """A sandbox. Leaving its `with` block stops it; dropping the handle does not."""
 
     def __init__(self, api: Api, fields: Json) -> None:
@@ -136,8 +137,8 @@ class AsyncSandbox(Files, Grading, Journal):
     ) -> list[AsyncSandbox]:
         """Starts `n` sandboxes like this one, each with its files as of one instant.
 
-        `memory` keeps processes too, or is refused. A failure leaves no copy. A second call with
-        the same `op_id` returns the first one's copies.
+        `memory` keeps processes too, which only VMs can. A failure leaves no copy. A second call
+        with the same `op_id` returns the first one's copies.
         """
         if op_id is None:
             op_id = new_op_id()

@@ -109,6 +109,7 @@ class Function:
     pure: bool
     created_at: float
     network: list[str] = field(default_factory=list)
+    backend: str = ""  # Empty for the default.
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,8 @@ class SandboxInfo:
     paused_by: str | None = None  # "caller", "lease" or "idle".
     worker: bool = False
     layer_digests: list[str] = field(default_factory=list)
+    accelerator: str = ""  # "kvm" or "emulation"; empty for a container.
+    accelerator_reason: str = ""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,9 @@ Subcommand PackCommand();
 
 Subcommand CopyCommand();
 
+Subcommand ScreenshotCommand();
+Subcommand ConsoleCommand();
+
 Subcommand VerifyCommand();
 Subcommand LeaksCommand();
 Subcommand EvalCommand();

@@ -63,18 +63,19 @@ Result<> PackSandbox(const ForkArguments& given) {
 Subcommand ForkCommand() {
   auto given = std::make_shared<ForkArguments>();
   const auto fork = [given](Client& client) { return Fork(client, *given); };
-  return {.name = "fork",
-          .summary = "Start copies of a sandbox and print their ids",
-          .details = R"(Each copy has the sandbox's settings and files, and none of its processes.
+  return {
+      .name = "fork",
+      .summary = "Start copies of a sandbox and print their ids",
+      .details = R"(Each copy has the sandbox's settings and files, and with --memory its processes.
 
 Example:
   for copy in $(dsec fork "$id" -n 8); do dsec exec "$copy" -- ./attempt.sh; done)",
-          .options = {{"ID", "", "The sandbox", &given->id},
-                      {"-n,--count", "COUNT", "How many copies; 1 by default", &given->count},
-                      {"--memory", "", "Keep processes too (unsupported: refused)", &given->memory},
-                      {"--op-id", "TEXT", "Repeating it returns the first copies", &given->op_id},
-                      {"--json", "", "Print JSON", &given->json}},
-          .run = [fork] { return UntilInterrupted(fork); }};
+      .options = {{"ID", "", "The sandbox", &given->id},
+                  {"-n,--count", "COUNT", "How many copies; 1 by default", &given->count},
+                  {"--memory", "", "Keep processes too; only for VMs", &given->memory},
+                  {"--op-id", "TEXT", "Repeating it returns the first copies", &given->op_id},
+                  {"--json", "", "Print JSON", &given->json}},
+      .run = [fork] { return UntilInterrupted(fork); }};
 }
 
 Subcommand PackCommand() {

@@ -22,11 +22,11 @@ Examples:
   root.children = HostCommands();
   root.children.insert(
       root.children.end(),
-      {ImageCommand(),   RunCommand(),     CallCommand(),   CreateCommand(),  ExecCommand(),
-       ShellCommand(),   CopyCommand(),    ListCommand(),   InspectCommand(), JournalCommand(),
-       StatsCommand(),   PauseCommand(),   ResumeCommand(), ForkCommand(),    PackCommand(),
-       NetworkCommand(), ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
-       StopCommand(),    JobCommand(),     EvalCommand()});
+      {ImageCommand(),      RunCommand(),     CallCommand(),   CreateCommand(),  ExecCommand(),
+       ShellCommand(),      CopyCommand(),    ListCommand(),   InspectCommand(), JournalCommand(),
+       StatsCommand(),      PauseCommand(),   ResumeCommand(), ForkCommand(),    PackCommand(),
+       NetworkCommand(),    ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
+       ScreenshotCommand(), ConsoleCommand(), StopCommand(),   JobCommand(),     EvalCommand()});
   return root;
 }
 

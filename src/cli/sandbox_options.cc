@@ -87,7 +87,7 @@ Options SandboxOptions(SandboxArguments& given) {
       {"--start-image", "", "Start the image's ENTRYPOINT and CMD", &given.start_image_command},
       {"--ready", "SCRIPT", "Wait until this exits with 0", &given.ready},
       {"--ready-timeout", "SECONDS", "How long to wait for that", &given.ready_timeout},
-      {"--backend", "NAME", "How to isolate; only container is supported", &given.backend},
+      {"--backend", "NAME", "container (the default), microvm or vm", &given.backend},
   };
   return ContextOptions(given.context) + rest;
 }

@@ -62,6 +62,10 @@ std::string RequestSummary(const Json& entry) {
   if (op == "pause") return "by " + field("by");
   if (op == "signal") return field("signal") + " to " + field("process");
   if (op == "resize") return field("process") + " to " + field("rows") + "x" + field("cols");
+  if (op == "press") return field("size") + " events";
+  if (op == "console_write") return FormatSize(NumberOf(request, "size"));
+  if (op == "fork" && Member(request, "memory") == Json(true))
+    return field("count") + " with memory";
   if (op == "set_network") return field("network").empty() ? "none" : field("network");
   if (const Json& content = Member(entry, "content");
       !content.is_null() && !field("path").empty()) {

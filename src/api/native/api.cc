@@ -125,8 +125,9 @@ class NativeApi : public http::Handler {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto routes : {SandboxRoutes(), JobRoutes(), ProcessRoutes(), FileRoutes(),
-                            ImageRoutes(), CallRoutes(), NetworkRoutes(), VerifyRoutes()}) {
+  for (const auto routes :
+       {SandboxRoutes(), JobRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(), CallRoutes(),
+        NetworkRoutes(), VerifyRoutes(), DesktopRoutes()}) {
     all.insert(all.end(), routes.begin(), routes.end());
   }
   return all;

@@ -28,6 +28,7 @@ std::span<const Route> ImageRoutes();
 std::span<const Route> CallRoutes();
 std::span<const Route> NetworkRoutes();
 std::span<const Route> VerifyRoutes();
+std::span<const Route> DesktopRoutes();
 std::vector<Route> AllRoutes();
 
 }  // namespace dsec::native
