@@ -51,11 +51,11 @@ class AsyncImages:
         *,
         progress: OnProgress = None,
     ) -> Image:
-        """Imports a root file system, an OCI layout or a `docker save` archive.
+        """Imports a root file system, an OCI layout, a `docker save` archive or a bootable disk.
 
-        `path` is a local folder, or a tar: plain, gzip, xz or zstd. `at` places a root file system
-        under that path. `env` is applied over the environment beneath the image, wherever it is
-        stacked: `{"PATH": "/opt/tool/bin:$PATH"}`.
+        `path` is a local folder, a tar (plain, gzip, xz or zstd) or a disk (qcow2 or raw). `at`
+        places a root file system under that path. `env` is applied over the environment beneath
+        the image, wherever it is stacked: `{"PATH": "/opt/tool/bin:$PATH"}`.
         """
         added = [("env", _assignment(*item)) for item in (env or {}).items()]
         target = _url(name) + _wire.query(("at", at), *added)

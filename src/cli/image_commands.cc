@@ -110,16 +110,19 @@ Subcommand ImageCommand() {
   const Option name{"NAME", "", "NAME or NAME:TAG; the default tag is latest", &given->name};
   const Subcommand import{
       .name = "import",
-      .summary = "Make an image from a root file system, an OCI layout or 'docker save'",
-      .details = R"(An archive is a tar, plain or compressed with gzip, xz or zstd.
+      .summary = "Make an image from a root file system, an OCI layout, 'docker save' or a disk",
+      .details = R"(An archive is a tar, plain or compressed with gzip, xz or zstd. A disk is
+qcow2 or raw, and boots with --backend vm.
 Prints the image's name and digest. In a value of --env, $NAME stands for the
 variable's value in the images beneath.
 
 Examples:
   dsec image import rootfs.tar.gz base
   dsec image import ./toolkit tools:v7 --at /opt/tools --env 'PATH=/opt/tools/bin:$PATH'
+  dsec image import debian.qcow2 debian
   docker save python:3.12 | dsec image import - python:3.12)",
-      .options = {{"PATH", "", "An archive, a folder, or - for standard input", &given->source},
+      .options = {{"PATH", "", "An archive, a folder, a disk, or - for standard input",
+                   &given->source},
                   name,
                   {"--at", "FOLDER", "Place the files under this path", &given->at},
                   {"-e,--env", "NAME[=VALUE]", "Add to the environment of its sandboxes",

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "image/decompress.h"
 #include "image/digest.h"
+#include "image/disk.h"
 #include "image/layer_builder.h"
 #include "image/manifest.h"
 #include "image/options.h"
@@ -15,6 +17,7 @@
 #include "image/record.h"
 #include "image/refusal.h"
 #include "image/stored_trees.h"
+#include "model/disk_image.h"
 
 namespace dsec::image {
 namespace {
@@ -92,6 +95,8 @@ class Converter {
   // Every archive is first read as if it were a layer. That makes the files of an OCI layout or of
   // `docker save` addressable, whatever their order, compression and links.
   Result<ImageInfo> AddArchive(Fd archive) {
+    DSEC_LET(const std::string head, ReadAt(archive.Get(), 0, kDiskHeadSize));
+    if (LooksLikeDisk(head)) return AddDisk(archive, head);
     DSEC_LET(Layer outer, ReadArchive(std::move(archive)));
     const Node* top = outer.root.get();
     for (const std::string_view name : place_) top = top ? top->Child(name).get() : nullptr;
@@ -108,6 +113,21 @@ class Converter {
     if (!place_.empty()) return ImageInfo{};  // Its settings name paths that have moved.
     DSEC_TRY(AddWorkdir(manifest->settings.context.cwd));
     return std::move(manifest->settings);
+  }
+
+  Result<ImageInfo> AddDisk(const Fd& file, std::string_view head) {
+    if (!conversion_.options.at.empty() || !conversion_.options.env.empty()) {
+      return Fail(Code::kInvalidArgument, "a disk boots as it is, so it takes neither at nor env");
+    }
+    const off_t size = lseek(file.Get(), 0, SEEK_END);
+    DSEC_TRY(Sys(size, "measure the disk"));
+    DSEC_TRY(ExamineDisk(head, size));
+    ExtentInput bytes({file.Get(), 0, size});
+    WatchedInput reported(bytes, Reporter("reading the disk", size));
+    DSEC_LET(Layer layer,
+             Build([&](LayerBuilder& builder) { return AddDiskFile(builder, reported, size); }));
+    DSEC_TRY(Keep(std::move(layer), "indexing the disk"));
+    return ImageInfo{};
   }
 
   Result<ImageInfo> AddChange(Fd archive, const ImageInfo& onto) {

@@ -20,8 +20,8 @@ struct Conversion {
   ImportOptions options;
 };
 
-// Turns the file `archive` into layers and returns the image that they make. The store gains
-// nothing until all of the archive has been checked. Blocks.
+// Turns the file `archive`, or a bootable disk, into layers and returns the image that they make.
+// The store gains nothing until all of the archive has been checked. Blocks.
 Result<ImageInfo> Convert(Fd archive, const Conversion& conversion, const LayerStore& store);
 
 // How many of an OCI image's layers, from the lowest, Convert would take from the store. Blocks.

@@ -6,6 +6,11 @@
 
 namespace dsec::image {
 
+bool IsZeros(std::string_view bytes) {
+  // Comparing with itself one byte on goes at memcmp's speed.
+  return bytes.empty() || (bytes.front() == '\0' && bytes.starts_with(bytes.substr(1)));
+}
+
 Result<size_t> Input::Fill(std::span<char> buffer) {
   size_t used = 0;
   while (used < buffer.size()) {

@@ -10,6 +10,8 @@
 
 namespace dsec::image {
 
+bool IsZeros(std::string_view bytes);
+
 // A blocking stream of bytes.
 class Input {
  public:

@@ -197,7 +197,10 @@ class Library : public ImageService {
         DSEC_LET(file, OpenAt(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600));
         DSEC_TRY(Sys(unlink(path.c_str()), "unlink", path));
       }
-      return WriteAll(file.Get(), batch);
+      if (!image::IsZeros(batch)) return WriteAll(file.Get(), batch);
+      // A raw disk is mostly zeros.
+      const off_t end = lseek(file.Get(), std::ssize(batch), SEEK_CUR);
+      return Sys(end < 0 ? end : ftruncate(file.Get(), end), "extend an import's file");
     };
     int64_t size = 0;
     for (bool ended = false; !ended;) {
