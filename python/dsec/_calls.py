@@ -138,6 +138,7 @@ class Calls:
         language: str = "python",
         image: str | None = None,
         *,
+        backend: str | None = None,
         layers: Sequence[str] | None = None,
         files: Mapping[str, Content] | None = None,
         stdin: Content | None = b"",
@@ -155,11 +156,13 @@ class Calls:
 
         `files` are there when it starts, and those in `fetch` come back. A limit that is left out
         takes the server's default. If it does not compile, the result is the compiler's. With
-        `network` rules it is not sent again after a broken connection.
+        `network` rules it is not sent again after a broken connection. `backend` is "fncall", the
+        quickest, or that of a sandbox: "container", "microvm" or "vm".
         """
         arguments = {
             "code": code,
             "language": language,
+            "backend": backend,
             "image": image,
             "layers": layers,
             "files": files,

@@ -24,6 +24,7 @@ struct CallArguments {
   Words source;
   std::optional<std::string> code;
   std::optional<std::string> language;
+  std::optional<std::string> backend;
   std::optional<std::string> image;
   Words layers;
   Words env;
@@ -103,6 +104,7 @@ Result<boost::json::object> CallJson(const CallArguments& given) {
   const auto put = [&json](const char* name, const auto& value) {
     if (value) json[name] = *value;
   };
+  put("backend", given.backend);
   put("image", given.image);
   put("timeout", given.timeout);
   put("cpu_timeout", given.cpu_timeout);
@@ -188,6 +190,7 @@ Examples:
            {"-c,--code", "CODE", "The source itself", &given->code},
            {"-l,--language", "NAME", "By default from FILE's extension, or python",
             &given->language},
+           {"--backend", "NAME", "fncall (the default), container, microvm or vm", &given->backend},
            {"--image", "IMAGE", "Instead of the server's call.image", &given->image},
            {"--layer", "IMAGE", "Stack an image on top; later ones win", &given->layers},
            {"-e,--env", "NAME[=VALUE]", "Set a variable; a bare NAME passes on yours", &given->env},

@@ -23,6 +23,7 @@
 #include "loader/mounts.h"
 #include "node/node.h"
 #include "workflow/build/builder.h"
+#include "workflow/calls/sandboxed_calls.h"
 #include "workflow/functions/registry.h"
 #include "workflow/judge/judge.h"
 
@@ -73,8 +74,9 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
   DSEC_CO_TRY(mounts->Start());
   const auto builder = MakeImageBuilder(*node, *images, settings);
   DSEC_CO_LET(const auto cgroups, container::CgroupsOfNode(dir, settings.node));
-  const auto calls = fncall::MakeCalls(loop, *images, *mounts, *way_out, cgroups.root,
+  const auto lanes = fncall::MakeCalls(loop, *images, *mounts, *way_out, cgroups.root,
                                        cgroups.max_tasks, settings);
+  const auto calls = calls::MakeSandboxedCalls(*lanes, *node, *images, *way_out, settings);
   judge::Judge judge(loop, *calls, settings);
   functions::Registry functions(loop, *calls, *images, *state, settings);
 
@@ -100,7 +102,7 @@ Task<> Run(Loop& loop, Settings settings, Fd host_mounts) {
 
   if (!terminated) co_await changed.Wait();
   log::IfFailed("store forecasts", co_await node->Close());
-  log::IfFailed("end calls", co_await calls->Close());
+  log::IfFailed("end calls", co_await lanes->Close());
   log::IfFailed("release spare sandboxes", co_await backend->Close());
   log::IfFailed("release idle layers", mounts->Close());
   log::IfFailed("end the relay", way_out->Close());

@@ -48,6 +48,7 @@ Json EncodeFunction(const functions::Function& function) {
       .Add("digest", function.digest)
       .Add("code", program.code)
       .Add("language", program.language)
+      .Add("backend", program.backend)
       .Add("image", program.image)
       .Add("layers", program.layers)
       .Add("entry", function.spec.entry)

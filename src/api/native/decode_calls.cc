@@ -29,6 +29,7 @@ Result<> ConvertFiles(const json::value& value, StringMap& files) {
 void ReadProgram(Fields& fields, Program& program, CallLimits& limits) {
   fields.Required("code", program.code)
       .Optional("language", program.language)
+      .Optional("backend", program.backend)
       .Optional("image", program.image)
       .Optional("layers", program.layers)
       .Optional("env", program.env)

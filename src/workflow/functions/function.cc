@@ -31,6 +31,7 @@ enum class Field : uint8_t {
   kMaxOutput = 16,
   // In the function's again:
   kNetwork = 17,
+  kBackend = 18,
 };
 
 std::string LimitsBytes(const CallLimits& limits) {
@@ -69,6 +70,8 @@ Message SpecMessage(const FunctionSpec& spec) {
       .Add(Field::kLimits, LimitsBytes(spec.limits))
       .Add(Field::kEntry, spec.entry)
       .AddFlag(Field::kPure, spec.pure);
+  // Only if set, so that the digests of functions without one stay as they are.
+  if (!program.backend.empty()) message.Add(Field::kBackend, program.backend);
   for (const std::string& layer : program.layers) message.Add(Field::kLayer, layer);
   for (const std::string& rule : program.network) message.Add(Field::kNetwork, rule);
   for (const auto& [path, content] : program.files) {
@@ -105,6 +108,7 @@ Result<Function> FromRecord(std::string name, std::string record) {
   FunctionSpec& spec = function.spec;
   spec.program = {.code = message->Text(Field::kCode),
                   .language = message->Text(Field::kLanguage),
+                  .backend = message->Text(Field::kBackend),
                   .image = message->Text(Field::kImage),
                   .layers = message->Texts(Field::kLayer),
                   .files = PairsOf(*message, Field::kFiles),
