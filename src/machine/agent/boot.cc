@@ -91,6 +91,9 @@ Result<> Boot() {
   DSEC_TRY(LoadDrivers());
   DSEC_TRY(Sys(sethostname(jail::kHostName.data(), jail::kHostName.size()), "set the host name"));
   DSEC_TRY(WriteFile(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
+  // Or a large request would be refused where a container's is granted, and then killed for its
+  // use.
+  DSEC_TRY(WriteFile(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1"));
   return RaiseNetwork();
 }
 
