@@ -126,7 +126,7 @@ def test_create_passes_its_options(cli, busybox):
         (["--secret", "TOKEN=hunter2"], b"only the name"),
         (["--secret", "DSEC_UNSET"], b"DSEC_UNSET"),
         (["--label", "bare"], b"KEY=VALUE"),
-        (["--backend", "vm"], b"unsupported"),
+        (["--backend", "jail"], b"no backend"),
         (["--memory-mb", "1G"], b"whole number"),
     ],
 )
