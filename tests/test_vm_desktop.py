@@ -43,7 +43,7 @@ def echoed(box, start, size):
 
 
 def test_every_character_of_the_keyboard_reaches_the_machine_and_its_screen(echo):
-    text = string.digits + "azAZ" + string.punctuation + " \t\n"
+    text = string.digits + string.ascii_letters + string.punctuation + " \t\n"
     start, before = echo.console().end, echo.screenshot()
     echo.type(text)
     assert echoed(echo, start, len(text)) == text.replace("\n", "\r").encode()

@@ -15,7 +15,7 @@ from .errors import InvalidArgumentError
 
 Button = Literal["left", "middle", "right", "wheel-up", "wheel-down"]
 
-_CHARACTERS_AT_ONCE = 1024  # At four events each, the most that a request takes.
+_CHARACTERS_AT_ONCE = 64  # A machine's other requests, and its console, wait for each such piece.
 _DRAG_STEPS = 8  # Toolkits start a drag only once they have seen the pointer travel.
 
 
