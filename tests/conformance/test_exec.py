@@ -223,8 +223,8 @@ def test_a_bad_argument_is_named(box, options, named):
 
 
 def test_time_is_accounted_for(box):
-    idle = box.exec("sleep 0.3")
-    assert idle.duration >= 0.3 > idle.cpu_time
+    idle = box.exec(f"sleep {scaled(0.3)}")
+    assert idle.duration >= scaled(0.3) > idle.cpu_time
     spin = "python3 -c 'import time\nwhile time.process_time() < 0.3: pass'"
     assert box.exec(f"{spin} | cat").cpu_time >= 0.25
 

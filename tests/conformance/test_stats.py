@@ -25,6 +25,7 @@ def limits(stats):
 
 
 @pytest.mark.core
+@pytest.mark.containers_only("a virtual machine's tasks and cache are QEMU's")
 def test_a_sandboxs_figures_follow_its_work(create, busybox):
     box = create(busybox, **SMALL)
     first = box.stats()
@@ -46,6 +47,19 @@ def test_a_sandboxs_figures_follow_its_work(create, busybox):
     assert written.cpu_time - held.cpu_time >= result.cpu_time > 0
     output(box, "rm /file; sync")
     eventually(lambda: box.stats().disk < first.disk + MIB)
+
+
+@pytest.mark.sample
+def test_memory_disk_and_cpu_time_grow_with_work(create, busybox):
+    box = create(busybox, **SMALL)
+    first = box.stats()
+    assert (first.running, limits(first)) == (1, (0.5, 128, 256))
+    hold_memory(box, 48)
+    output(box, "dd if=/dev/urandom of=/file bs=1M count=8 conv=fsync")
+    last = box.stats()
+    assert 48 * MIB <= last.memory + last.swap - first.memory < 128 * MIB
+    assert 8 * MIB <= last.disk - first.disk < 12 * MIB
+    assert last.cpu_time > first.cpu_time
 
 
 def test_cpu_use_and_pressure_show_who_is_busy(client, create, busybox):

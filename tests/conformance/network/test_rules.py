@@ -225,6 +225,7 @@ def test_a_change_ends_a_connection_that_is_still_being_made(create, busybox):
             assert waiting.wait(scaled(10)).outcome == "exited"
 
 
+@pytest.mark.containers_only("a virtual machine's name server is outside it")
 def test_a_program_on_port_53_costs_only_the_rules(create, busybox):
     box = create(busybox)
     output(box, "httpd -p 0.0.0.0:53")
