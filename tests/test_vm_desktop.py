@@ -133,8 +133,6 @@ X, Y, WHEEL, LEFT, RIGHT, REPORT = (3, 0), (3, 1), (2, 8), (1, 0x110), (1, 0x111
 
 def test_the_mouse_reaches_a_full_kernel(create, busybox):
     box = create(busybox, backend="vm")
-    loaded = box.exec("for m in xhci-pci usbhid hid-generic evdev; do modprobe $m || exit; done")
-    assert loaded.exit_code == 0, loaded
     find = "grep -l Tablet /sys/class/input/event*/device/name | cut -d/ -f5"
     device = eventually(lambda: box.exec(find).stdout.strip(), 30, "the tablet")
     box.spawn(f"exec </dev/input/{device} >/events; cat")

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -25,6 +26,11 @@ inline constexpr int kLock = -2;   // Keeps QEMU's files from being removed.
 
 // The monitor's descriptor for place::kState, which the server opens through /proc.
 inline constexpr int kStateDescriptor = 1000;
+
+// How often the agent says the workload met its limit of memory, of tasks and of disk. The monitor
+// keeps the totals in a file, which the server opens in the same way.
+using Hits = std::array<int64_t, 3>;
+inline constexpr int kHitsDescriptor = 1001;
 
 inline constexpr std::string_view kLineName = "dsec.line";  // Of the virtio serial port.
 inline constexpr std::string_view kShimPath = "/qemu/shim.so";
@@ -83,6 +89,8 @@ enum class Frame : uint8_t {
   kCredit,  // kCount more bytes may be sent.
   kEnd,     // No more bytes come.
   kClose,
+
+  kHits,  // A kCount for each of Hits, since the last such frame.
 };
 
 enum class Part : uint8_t {

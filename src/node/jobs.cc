@@ -24,6 +24,21 @@ enum class LeaseTag : uint8_t { kTtl = 1, kLapsed = 2 };
 
 void CountIn(JobInfo& job, const Sandbox& box) { ++(Paused(box) ? job.paused : job.running); }
 
+// Keeps the first, unless it only says that the sandbox has ended.
+Task<bool> KeepFailure(Task<> action, Result<>& outcome) {
+  const Result<> done = co_await std::move(action);
+  if (done || !outcome) co_return true;
+  if (const Code code = done.error().code;
+      code != Code::kSandboxStopped && code != Code::kSandboxLost)
+    outcome = done;
+  co_return true;
+}
+
+Task<> StopOne(Sandboxes& sandboxes, SandboxRef ref) {
+  DSEC_CO_TRY(co_await sandboxes.Stop(std::move(ref)));
+  co_return Ok();
+}
+
 }  // namespace
 
 // A trainer that could not reach the server gets a whole term to come back.
@@ -87,11 +102,8 @@ Task<> Jobs::ForEach(JobRef job, Action action, int at_once) {
   for (const bool workers : {true, false}) {
     DSEC_CO_LET(auto members, Members(job));
     std::erase_if(members, [&](const auto& box) { return box->record.info.worker != workers; });
-    const IndexedWork work = [&](size_t index) -> Task<bool> {
-      const Result<> done = co_await action(members[index]);
-      const Code code = done ? Code::kInternal : done.error().code;
-      if (outcome && code != Code::kSandboxStopped && code != Code::kSandboxLost) outcome = done;
-      co_return true;
+    const IndexedWork work = [&](size_t index) {
+      return KeepFailure(action(members[index]), outcome);
     };
     DSEC_CO_TRY(co_await FanOut(host_.loop, members.size(), at_once, work));
   }
@@ -122,10 +134,8 @@ Task<JobInfo> Jobs::Resume(JobRef job) {
 }
 
 Task<JobInfo> Jobs::Stop(JobRef job) {
-  const Action stop = [&](std::shared_ptr<Sandbox> box) -> Task<> {
-    const SandboxRef ref{job.caller, box->record.info.id};
-    DSEC_CO_TRY(co_await sandboxes_.Stop(ref));
-    co_return Ok();
+  const Action stop = [&](const auto& box) {
+    return StopOne(sandboxes_, {job.caller, box->record.info.id});
   };
   DSEC_CO_TRY(co_await ForEach(job, stop));
   co_return co_await Release(job);

@@ -12,13 +12,15 @@ namespace {
 
 constexpr const char* kNode = "node";  // A kind of record in the store.
 
+Task<bool> TryToComplete(std::shared_ptr<Sandbox> sandbox) {
+  const Result<> done = co_await CompletePause(sandbox);
+  if (Alive(*sandbox)) log::IfFailed("complete a pause", done);
+  co_return true;
+}
+
 Task<> CompletePauses(Loop& loop, std::vector<std::shared_ptr<Sandbox>> paused) {
   constexpr int kAtOnce = 16;
-  const IndexedWork work = [&](size_t index) -> Task<bool> {
-    const Result<> done = co_await CompletePause(paused[index]);
-    if (Alive(*paused[index])) log::IfFailed("complete a pause", done);
-    co_return true;
-  };
+  const IndexedWork work = [&](size_t index) { return TryToComplete(paused[index]); };
   co_return co_await FanOut(loop, paused.size(), kAtOnce, work);
 }
 

@@ -167,7 +167,14 @@ class ContainerBackend : public Backend {
   Result<Fd> OpenNetworkNamespace(const std::string& handle) override {
     return cells_->OpenNetworkNamespace(handle);
   }
-  SecurityEvents Denials(const std::string& handle) override { return cells_->Denials(handle); }
+  SecurityEvents Denials(const std::string& handle) override {
+    SecurityEvents events = cells_->Denials(handle);
+    if (!HoldsMachine(handle)) return events;
+    // The cell's own limits are QEMU's, not the workload's.
+    std::erase_if(events, [](const SecurityEvent& event) { return event.kind == "limit_hit"; });
+    std::ranges::move(machines_.Denials(handle), std::back_inserter(events));
+    return events;
+  }
   bool DiskIsFull(const std::string& handle) override { return cells_->Pool().AtLimit(handle); }
 
   Result<CpuUsage> MeasureCpu(const std::string& handle) override {

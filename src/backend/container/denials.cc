@@ -36,12 +36,14 @@ int64_t UnroutedPackets(const Fd& process) {
 
 }  // namespace
 
+SecurityEvents LimitEvents(jail::Cgroups::LimitHits hits) {
+  return {{"limit_hit", "memory_mb", "a process was killed for lack of memory", hits.memory},
+          {"limit_hit", "max_tasks", "a new process or thread was refused", hits.tasks}};
+}
+
 SecurityEvents ReadDenials(const jail::Cgroups& cgroups, const std::string& cell,
                            const std::string& tally) {
-  const jail::Cgroups::LimitHits hits = cgroups.HitsOf(cell);
-  SecurityEvents events = {
-      {"limit_hit", "memory_mb", "a process was killed for lack of memory", hits.memory},
-      {"limit_hit", "max_tasks", "a new process or thread was refused", hits.tasks}};
+  SecurityEvents events = LimitEvents(cgroups.HitsOf(cell));
   AddRefusedCalls(tally, events);
   if (const Result<Fd> process = cgroups.OpenGuestProcess(cell)) {
     events.push_back({"connection_refused", "(unknown)",

@@ -7,6 +7,8 @@
 
 namespace dsec::container {
 
+SecurityEvents LimitEvents(jail::Cgroups::LimitHits hits);
+
 // Backend::Denials. `tally` is the path of the guest's file. What cannot be read is left out.
 SecurityEvents ReadDenials(const jail::Cgroups& cgroups, const std::string& cell,
                            const std::string& tally);

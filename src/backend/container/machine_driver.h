@@ -20,6 +20,8 @@ class MachineDriver {
                                                              bool memory) = 0;
   // Writes a paused machine to disk and ends its QEMU. Does nothing to one that runs. Blocks.
   virtual Result<> Hibernate(const std::string& cell) = 0;
+  // The limits within the machine that were hit, as totals.
+  virtual SecurityEvents Denials(const std::string& cell) = 0;
   virtual Accelerator AcceleratorOf(const std::string& cell) = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "backend/container/change_tar.h"
+#include "backend/container/denials.h"
 #include "backend/container/sites.h"
 #include "backend/vm/assembly.h"
 #include "base/log.h"
@@ -101,6 +102,13 @@ class Driver : public container::MachineDriver {
   Result<> Hibernate(const std::string& cell) override {
     DSEC_TRY(AskMonitor(foundry_->AllCells(), cell, Message(wire::Kind::kHibernate)));
     return {};
+  }
+
+  SecurityEvents Denials(const std::string& cell) override {
+    const auto [memory, tasks, disk] = ReadHits(foundry_->AllCells(), cell);
+    SecurityEvents events = container::LimitEvents({memory, tasks});
+    events.push_back({"limit_hit", "disk_mb", "the disk was full", disk});
+    return events;
   }
 
   Accelerator AcceleratorOf(const std::string& cell) override {

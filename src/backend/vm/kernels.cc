@@ -96,14 +96,18 @@ Result<Kernel> FindKernel(Flavour flavour, const std::string& chosen, const std:
                   current.error().message);
 }
 
-Result<std::vector<std::string>> DriversOf(const Kernel& kernel) {
-  DSEC_LET(const std::string listing,
-           RunProgram({"modprobe",       "--config",       "/dev/null",    "--dirname",
-                       kernel.root,      "--set-version",  kernel.version, "--show-depends",
-                       "--all",          "crc32c_generic", "pvpanic_pci",  "virtio_pci",
-                       "virtio_console", "virtio_blk",     "virtio_net",   "virtio_balloon",
-                       "virtio_pmem",    "nd_pmem",        "ext4",         "erofs",
-                       "overlay"}));
+Result<std::vector<std::string>> DriversOf(const Kernel& kernel, Flavour flavour) {
+  std::vector<std::string> command = {"modprobe",     "--config",       "/dev/null",
+                                      "--dirname",    kernel.root,      "--set-version",
+                                      kernel.version, "--show-depends", "--all"};
+  const auto want = [&](std::string_view names) {
+    for (const std::string_view name : Split(names, ' ')) command.emplace_back(name);
+  };
+  want("crc32c_generic pvpanic_pci virtio_pci virtio_console virtio_blk virtio_net virtio_balloon");
+  want("virtio_pmem nd_pmem ext4 erofs overlay");
+  // An image has no udev to load the mouse's.
+  if (flavour == Flavour::kFull) want("xhci_pci usbhid hid_generic evdev");
+  DSEC_LET(const std::string listing, RunProgram(command));
   std::vector<std::string> files;
   for (const std::string_view line : Split(listing, '\n')) {
     constexpr std::string_view kVerb = "insmod ";

@@ -27,6 +27,6 @@ struct Kernel {
 Result<Kernel> FindKernel(Flavour flavour, const std::string& chosen, const std::string& cache);
 
 // The files of those that the agent needs before it has a disk, in the order of loading.
-Result<std::vector<std::string>> DriversOf(const Kernel& kernel);
+Result<std::vector<std::string>> DriversOf(const Kernel& kernel, Flavour flavour);
 
 }  // namespace dsec::vm

@@ -79,7 +79,7 @@ Result<> CopyInto(const std::string& root, const Contents& contents) {
   return {};
 }
 
-Result<> WriteInitrd(const std::string& path, const Kernel& kernel) {
+Result<> WriteInitrd(const std::string& path, const Kernel& kernel, Flavour flavour) {
   const std::unique_ptr<archive, decltype(&archive_write_free)> cpio(archive_write_new(),
                                                                      archive_write_free);
   const auto check = [&](bool sound) {
@@ -100,7 +100,7 @@ Result<> WriteInitrd(const std::string& path, const Kernel& kernel) {
                  archive_write_open_filename(cpio.get(), path.c_str()) == ARCHIVE_OK));
   DSEC_TRY(add("init", S_IFREG, AgentProgram()));
   DSEC_TRY(add("drivers", S_IFDIR, ""));
-  DSEC_LET(const std::vector<std::string> drivers, DriversOf(kernel));
+  DSEC_LET(const std::vector<std::string> drivers, DriversOf(kernel, flavour));
   for (int order = 0; const std::string& driver : drivers) {
     DSEC_LET(const std::string bytes, ReadFile(AT_FDCWD, driver));
     DSEC_TRY(
@@ -174,7 +174,7 @@ Result<Kit> PrepareKit(Flavour flavour, const VmSettings& settings, const std::s
     DSEC_TRY(CopyInto(draft.Root(), root));
     DSEC_TRY(WriteFile(AT_FDCWD, draft.Root().append(machine::kShimPath), ShimLibrary()));
     if (flavour == Flavour::kOwnSystem) return WriteAgentDisk(draft.Extras());
-    DSEC_TRY(WriteInitrd(draft.Root() + Kit::kInitrd, kernel));
+    DSEC_TRY(WriteInitrd(draft.Root() + Kit::kInitrd, kernel, flavour));
     return flavour == Flavour::kFull ? WriteModules(draft.Extras(), kernel, modprobe) : Ok();
   }));
   DSEC_LET(kit.hold, HoldEntry(kit.folder));

@@ -55,6 +55,16 @@ Result<Fd> OpenSavedState(container::Cells& cells, const std::string& cell) {
   return OpenAt(process.Get(), "fd/" + std::to_string(machine::kStateDescriptor), O_RDONLY);
 }
 
+machine::Hits ReadHits(container::Cells& cells, const std::string& cell) {
+  machine::Hits hits{};
+  if (const Result<Fd> process = cells.Groups().OpenGuestProcess(cell)) {
+    ReadFile(process->Get(), "fd/" + std::to_string(machine::kHitsDescriptor), sizeof hits)
+        .value_or("")
+        .copy(reinterpret_cast<char*>(hits.data()), sizeof hits);
+  }
+  return hits;
+}
+
 Result<Site> Site::Prepare(container::Cells& cells, int monitor, bool latency) {
   if (const Result<> shared = cells.CheckShared(); !shared)
     return Fail(Code::kOverloaded, shared.error().message);

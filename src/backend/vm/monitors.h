@@ -6,6 +6,7 @@
 #include "backend/container/cells.h"
 #include "backend/vm/hardware.h"
 #include "base/message.h"
+#include "machine/protocol.h"
 
 namespace dsec::vm {
 
@@ -58,6 +59,8 @@ class Site {
 // Returns the connection after a kOk.
 Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Message& request,
                       const std::vector<int>& fds = {});
+// Zeros for a machine that is gone. Does not wait for its monitor.
+machine::Hits ReadHits(container::Cells& cells, const std::string& cell);
 // Of a machine that has been frozen with its memory.
 Result<Fd> OpenSavedState(container::Cells& cells, const std::string& cell);
 

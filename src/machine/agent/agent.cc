@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "machine/agent/boot.h"
+#include "machine/agent/limit_watch.h"
 #include "machine/agent/places.h"
 #include "machine/agent/root.h"
 #include "machine/agent/workload.h"
@@ -34,6 +35,7 @@ class Agent {
         if (!frame) break;
         DSEC_TRY(Handle(*frame));
       }
+      if (const std::optional<Message> hits = limits_.News(disk_)) mux_.Send(*hits);
       places_.Advance(poller);
       if (SteadyTime() >= cool_at_) {
         std::ignore = DropColdCache();  // Root may have changed what it needs.
@@ -76,6 +78,8 @@ class Agent {
     }
     DSEC_LET(const pid_t pid, StartGuest(launch, image_));
     DSEC_LET(guest_, SysFd(syscall(SYS_pidfd_open, pid, 0), "watch the guest"));
+    DSEC_LET(const Fd work, OpenWorkGroup());
+    limits_ = LimitWatch(work);
     cold_after_ = launch.Seconds(Part::kColdAfter);
     if (cold_after_ > 0) cool_at_ = SteadyTime() + cold_after_;
     return {};
@@ -106,6 +110,7 @@ class Agent {
   const bool image_;
   Mux mux_;
   Places places_;
+  LimitWatch limits_;
   Fd disk_;
   Fd guest_;
   bool flushed_ = false;

@@ -87,6 +87,8 @@ Result<pid_t> StartGuest(const Message& launch, bool image) {
   return static_cast<pid_t>(pid);
 }
 
+Result<Fd> OpenWorkGroup() { return OpenDir(AT_FDCWD, kWork); }
+
 Result<Fd> ConnectToGuest() {
   DSEC_LET(Fd stream,
            SysFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a socket"));

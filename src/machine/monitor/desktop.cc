@@ -56,6 +56,7 @@ Result<> Emit(Qemu& qemu, const std::string& events) {
   constexpr useconds_t kPace = 10'000;
   const Result<> sent = qemu.Control()->Call("input-send-event", R"({"events":[)" + events + "]}");
   usleep(kPace);
+  qemu.Console().Drain();  // What the system echoes would overflow its line.
   return sent;
 }
 

@@ -1,12 +1,18 @@
 #include "machine/monitor/machine.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/random.h>
+
+#include <algorithm>
 
 #include "base/clock.h"
 
 namespace dsec::machine {
 
 Result<> Machine::Start() {
+  DSEC_LET(const Fd hits, SysFd(memfd_create("hits", MFD_CLOEXEC), "make a tally"));
+  DSEC_LET(hits_file_, SysFd(dup3(hits.Get(), kHitsDescriptor, O_CLOEXEC), "place the tally"));
   DSEC_LET(Fd line, qemu_.Start());
   mux_.Attach(std::move(line));
   DSEC_TRY(qemu_.Continue());
@@ -119,7 +125,19 @@ void Machine::Handle(const Message& frame) {
     Break("it could not start: " + std::string(frame.View(Part::kText).substr(0, 300)));
   } else if (frame.Is(Frame::kSuspended)) {
     quiet_ = frame.Int(Part::kSerial) == suspensions_;
+  } else if (frame.Is(Frame::kHits)) {
+    Count(frame);
   }
+}
+
+void Machine::Count(const Message& hits) {
+  constexpr int64_t kMost = 1'000'000'000;
+  std::vector<int64_t> counts = hits.Ints(Part::kCount);
+  counts.resize(hits_.size());
+  for (size_t i = 0; i < hits_.size(); ++i)
+    hits_.at(i) = std::min(hits_.at(i) + std::clamp<int64_t>(counts[i], 0, kMost), kMost);
+  // The events are advice, and no reason to lose the machine.
+  std::ignore = pwrite(hits_file_.Get(), hits_.data(), sizeof hits_, 0);
 }
 
 void Machine::Handle(const Qmp::Event& event) {

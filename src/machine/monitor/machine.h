@@ -4,6 +4,7 @@
 
 #include "machine/monitor/qemu.h"
 #include "machine/mux.h"
+#include "machine/protocol.h"
 
 namespace dsec::machine {
 
@@ -45,6 +46,7 @@ class Machine {
  private:
   void Handle(const Message& frame);
   void Handle(const Qmp::Event& event);
+  void Count(const Message& hits);
   void Reset();
   void Wake(bool fresh);
   void Break(const std::string& what);
@@ -55,6 +57,8 @@ class Machine {
   Mux mux_;
   std::function<void()> on_reset_;
   std::optional<Error> wreck_;
+  Hits hits_{};
+  Fd hits_file_;
   int64_t suspensions_ = 0;
   bool has_agent_ = false;
   bool had_agent_ = false;
