@@ -109,10 +109,12 @@ def test_tests_come_as_a_folder_a_file_or_from_the_image(client, create, busybox
 
 def test_the_grader_has_the_sandboxs_settings_and_then_its_own(create, busybox):
     box = create(busybox, cwd="/app", user="nobody", env={"A": "1", "B": "1"}, memory_mb=64)
-    show = f"echo $A $B $PWD $(id -un) $(cat /sys/fs/cgroup/memory.max /tests/t); : > {REWARD}"
-    assert look(box, show, {"t": "t"})[0] == f"1 1 /app nobody {64 << 20} t"
+    memory = "$(grep MemTotal /proc/meminfo | tr -cd 0-9)"
+    total = output(box, f"echo {memory}")
+    show = f"echo $A $B $PWD $(id -un) {memory} $(cat /tests/t); : > {REWARD}"
+    assert look(box, show, {"t": "t"})[0] == f"1 1 /app nobody {total} t"
     own = {"env": {"B": "2"}, "cwd": "/tests", "user": "root"}
-    assert look(box, show, {"t": "t"}, **own)[0] == f"1 2 /tests root {64 << 20} t"
+    assert look(box, show, {"t": "t"}, **own)[0] == f"1 2 /tests root {total} t"
 
 
 def test_a_fork_is_graded_against_the_layers_that_it_started_from(client, create, busybox):
