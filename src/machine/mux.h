@@ -74,6 +74,7 @@ class Mux {
 
   // Once on each turn, after the channels' users. Sends what it can.
   void Watch(guest::Poller& poller);
+  size_t Backlog() const { return outgoing_.size(); }
   bool HungUp() const { return hung_up_; }
 
  private:

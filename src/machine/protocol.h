@@ -90,7 +90,9 @@ enum class Frame : uint8_t {
   kEnd,     // No more bytes come.
   kClose,
 
-  kHits,  // A kCount for each of Hits, since the last such frame.
+  kAwake,  // After a kWake with kFresh.
+  kOff,    // The workload has asked for the power to be cut.
+  kHits,   // A kCount for each of Hits, since the last such frame.
 };
 
 enum class Part : uint8_t {

@@ -132,6 +132,10 @@ Task<Answer> StartOnce(Sandbox& box, Message request, const Command& command, do
     answer->last = Judge(std::move(answer->last), box.host, **link);
     if (answer->last.Is(Kind::kProcess)) answer->last = MaskTitle(answer->last, *secrets);
     stored = co_await box.journal.Finish(seq, claim, *answer, *secrets);
+  } else if (answer->last.Has(Tag::kBusy)) {
+    // A machine failed after it was given the command, which therefore must not run again.
+    answer->last = wire::Encode(Blame(box.host, wire::DecodeError(answer->last)).value());
+    stored = co_await box.journal.Finish(seq, claim, *answer, *secrets);
   } else {
     // It never ran, so its op_id may be tried again.
     const Error refusal = Blame(box.host, wire::DecodeError(answer->last)).value();
@@ -237,8 +241,9 @@ Task<CommandResult> Wait(Use box, std::string process, std::optional<double> tim
   const Result<Message> accepted = co_await link->Receive();
   if (!accepted) {
     DSEC_CO_LET(const bool forgotten, co_await WasForgotten(*box, process, accepted.error()));
-    if (!forgotten) co_return Fail(accepted.error());
-    if (!box->journal.Has(key)) co_return Expired();
+    const bool broken = accepted.error().code == Code::kSandboxBroken;
+    if (!(forgotten || broken) || !box->journal.Has(key))
+      co_return forgotten ? Expired() : Fail(accepted.error());
     DSEC_CO_LET(Answer stored, co_await box->journal.Read(key, std::nullopt, *secrets));
     co_return ToResult(std::move(stored));
   }

@@ -32,6 +32,14 @@ def test_turning_it_off_is_the_workloads(create, busybox, kind, command):
         box.exec(command, timeout=scaled(20))
 
 
+def test_a_command_that_broke_the_machine_keeps_its_op_id(box):
+    with pytest.raises(dsec.SandboxBrokenError, match="sysrq"):
+        box.exec("echo c >/proc/sysrq-trigger", op_id="once")
+    # Had it been withdrawn as one that never ran, the id would be free.
+    with pytest.raises(dsec.ConflictError):
+        box.exec("true", op_id="once")
+
+
 def test_a_killed_qemu_is_the_platforms(private_server, backend):
     server = private_server()
     box = server.client().create("busybox", backend=backend)

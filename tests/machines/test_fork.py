@@ -1,11 +1,12 @@
 """fork(memory=True) continues every process in every copy."""
 
 import contextlib
+import itertools
 import time
 
 import pytest
 
-from harness import output, read_until
+from harness import eventually, output, read_until
 
 COUNTER = "n=0; while read line; do n=$((n + 1)); echo $n $line; done"
 
@@ -31,6 +32,27 @@ def test_processes_and_shells_go_on_apart(create, busybox, backend, fork):
         assert member.shell(op_id="shell").run(script).stdout == "kept memory once\n"
     assert [output(member, "cat /file") for member in family] == [member.id for member in family]
     assert len({output(member, "head -c 16 /dev/urandom | md5sum") for member in family}) == 3
+
+
+DRAW = """
+import os
+with open("/dev/shm/drawn", "w", buffering=1) as file:
+    while not os.path.exists("/stop"):
+        print(os.urandom(8).hex(), file=file)
+"""
+
+
+@pytest.mark.slow
+def test_no_copy_draws_a_number_before_it_has_its_own_entropy(create, backend, fork):
+    box = create("base", backend=backend)
+    box.spawn(["python3", "-c", DRAW])
+    eventually(lambda: box.exec("test -s /dev/shm/drawn").exit_code == 0, 30)
+    family = [box, *fork(box, 2)]
+    drawn = [set(output(one, "touch /stop; cat /dev/shm/drawn").split()) for one in family]
+    # Every pair shares what was drawn before the fork, and one call may have been under way.
+    shared = [len(one & other) for one, other in itertools.combinations(drawn, 2)]
+    assert min(shared) > 0
+    assert max(shared) - min(shared) <= 1
 
 
 @pytest.mark.slow

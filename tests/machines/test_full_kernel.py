@@ -2,6 +2,7 @@
 
 import pytest
 
+import dsec
 from harness import ROOT, eventually, output, scaled
 
 from .probes import check_nftables
@@ -33,6 +34,17 @@ def test_a_reboot_ends_the_processes_and_keeps_the_files(create, busybox, comman
     assert box.exec(command, timeout=scaled(30)).signal == 9
     assert box.exec(boot_id).stdout not in ("", first)
     assert shell.run("echo ${V-new}; cat /file").stdout == "new\nkept\n"
+
+
+def test_a_restored_machine_reboots_and_invents_no_result(create, busybox):
+    box = create(busybox, backend="vm")
+    seen, unseen = box.spawn("echo out; exit 3"), box.spawn("exit 4")
+    assert seen.wait().exit_code == 3
+    box.pause()
+    assert box.exec("reboot -f", timeout=scaled(30)).signal == 9
+    assert (seen.wait().exit_code, seen.wait().stdout) == (3, "out\n")
+    with pytest.raises(dsec.SandboxBrokenError, match="restarted"):
+        unseen.wait()
 
 
 @pytest.fixture(scope="module")

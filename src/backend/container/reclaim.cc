@@ -55,7 +55,7 @@ Result<> TakeStep(const CgroupPaths& cell, int64_t bytes, int effort) {
     return EmptyFor(cell.memory,
                     std::min(std::max(bytes * kNanosecondsAByte, kShortest) << effort, kLongest));
   }
-  const Result<> taken = Set(cell.unified + "/work", "memory.reclaim", bytes);
+  Result<> taken = Set(cell.unified + "/work", "memory.reclaim", bytes);
   return !taken && taken.error().system_error == EAGAIN ? Ok() : taken;
 }
 
@@ -81,15 +81,15 @@ Result<> ReclaimFrom(const CgroupPaths& cell, const Backend::ReclaimOrder& order
     constexpr int64_t kMostSwappiness = 200;
     const int64_t usual = jail::NumberIn(cell.memory, "../memory.swappiness");
     DSEC_TRY(Set(cell.memory, "memory.swappiness", kMostSwappiness));
-    const Result<> taken = TakeSteps(cell, order);
+    Result<> taken = TakeSteps(cell, order);
     DSEC_TRY(Set(cell.memory, "memory.swappiness", usual));
     return taken;
   }
   // v2 has no limit on memory and swap together, so a workload may not swap by itself.
   const std::string work = cell.unified + "/work";
-  const Result<> opened = Set(work, "memory.swap.max", jail::NumberIn(work, "memory.max"));
+  Result<> opened = Set(work, "memory.swap.max", jail::NumberIn(work, "memory.max"));
   if (!opened && !jail::Missing(opened)) return opened;
-  const Result<> taken = TakeSteps(cell, order);
+  Result<> taken = TakeSteps(cell, order);
   if (opened) DSEC_TRY(Set(work, "memory.swap.max", 0));
   return taken;
 }

@@ -148,7 +148,7 @@ Result<> Assembly::GiveOwnSystem(Site& site, Order& order) {
 Result<std::string> Assembly::StartFrom(std::optional<Template> prepared) {
   const double start = SteadyTime();
   const bool own_system = shape_.flavour == Flavour::kOwnSystem;
-  Order order{.shape = shape_, .foreign_disk = origin_ || plan_.carry};
+  Order order{.shape = shape_, .foreign_disk = origin_ != nullptr};
   DSEC_LET(order.state, origin_ ? origin_->OpenState() : Fd());
   const bool continues = static_cast<bool>(order.state);
   order.launched = continues || prepared;

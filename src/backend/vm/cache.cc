@@ -34,6 +34,13 @@ Result<> Persist(const std::string& path, const struct stat& status) {
   return Sys(fsync(file.Get()), "write", path);
 }
 
+// Its maker holds the lock, unless it has crashed.
+Result<> RemoveIfAbandoned(const std::string& draft) {
+  const Result<Fd> lock = OpenAt(AT_FDCWD, fs::path(draft).replace_extension(".lock"), O_RDWR);
+  if (!lock || flock(lock->Get(), LOCK_EX | LOCK_NB) != 0) return {};
+  return RemoveTree(AT_FDCWD, draft);
+}
+
 }  // namespace
 
 bool TouchEntry(const std::string& path) {
@@ -81,8 +88,11 @@ Result<> TrimEntries(const std::string& parent, int64_t bytes) {
   for (const std::string& name : names) {
     std::error_code gone;
     const std::string path = fs::path(parent) / name;
-    if (name.ends_with(kUnfinished) || !fs::is_directory(path, gone)) continue;
-    entries.emplace_back(fs::last_write_time(path, gone), path);
+    if (name.ends_with(kUnfinished)) {
+      DSEC_TRY(RemoveIfAbandoned(path));
+    } else if (fs::is_directory(path, gone)) {
+      entries.emplace_back(fs::last_write_time(path, gone), path);
+    }
   }
   std::ranges::sort(entries, std::greater());
   for (const auto& [time, path] : entries) {

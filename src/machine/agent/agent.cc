@@ -2,7 +2,6 @@
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
-#include <sys/reboot.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -65,6 +64,8 @@ class Agent {
     mux_.Hold(false);
     DSEC_TRY(Refresh(frame));
     if (std::exchange(flushed_, false)) ioctl(disk_.Get(), FITHAW, 0);
+    FreezeWork(false);
+    if (frame.Has(Part::kFresh)) mux_.Send(Message(Frame::kAwake));
     return {};
   }
 
@@ -87,6 +88,7 @@ class Agent {
 
   // A frozen file system is whole on its disk, with what was written through mmap.
   void Suspend(const Message& request) {
+    FreezeWork(true);  // No process of a copy may run before the copy has entropy of its own.
     if (request.Has(Part::kFlush)) {
       flushed_ = disk_ && ioctl(disk_.Get(), FIFREEZE, 0) == 0;
       if (!flushed_) sync();
@@ -97,14 +99,19 @@ class Agent {
 
   // reboot() within the guest's namespace only ends it, by SIGHUP for a restart and SIGINT for a
   // halt.
-  Result<> FollowGuest() const {
+  Result<> FollowGuest() {
     siginfo_t ending{};
     waitid(static_cast<idtype_t>(P_PIDFD), guest_.Get(), &ending, WEXITED);
     const bool asked =
         ending.si_code == CLD_KILLED && (ending.si_status == SIGHUP || ending.si_status == SIGINT);
     if (!image_ || !asked) return Fail(Code::kSandboxBroken, "dsec-guest was killed");
     sync();
-    return Sys(reboot(ending.si_status == SIGHUP ? RB_AUTOBOOT : RB_POWER_OFF), "reboot");
+    // An orderly shutdown would wait for virtio-pmem, which does not answer in a restored machine.
+    if (ending.si_status == SIGHUP) return WriteFile(AT_FDCWD, "/proc/sysrq-trigger", "b");
+    for (mux_.Send(Message(Frame::kOff));; sleep(1)) {
+      guest::Poller poller;
+      mux_.Watch(poller);
+    }
   }
 
   const bool image_;

@@ -89,6 +89,10 @@ Result<pid_t> StartGuest(const Message& launch, bool image) {
 
 Result<Fd> OpenWorkGroup() { return OpenDir(AT_FDCWD, kWork); }
 
+void FreezeWork(bool frozen) {
+  std::ignore = WriteFile(AT_FDCWD, std::string(kWork) + "/cgroup.freeze", frozen ? "1" : "0");
+}
+
 Result<Fd> ConnectToGuest() {
   DSEC_LET(Fd stream,
            SysFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a socket"));

@@ -29,9 +29,12 @@ Conversation::Conversation(Context& context, std::shared_ptr<guest::Connection> 
 
 void Conversation::Begin(Mux& mux) {
   begun_ = true;
-  const bool about_run =
-      request_.Is(Kind::kStart) || request_.Is(Kind::kWait) || request_.Is(Kind::kAttach);
-  if (about_run && context_.runs.Lost(id_)) return Interrupt();
+  const bool follows = request_.Is(Kind::kWait) || request_.Is(Kind::kAttach);
+  if ((follows || request_.Is(Kind::kStart)) && context_.runs.Lost(id_)) {
+    // Nobody saw whether it had ended by itself before.
+    if (!follows && request_.Has(Tag::kBackground)) return Interrupt();
+    return Refuse({Code::kSandboxBroken, "the machine restarted, and lost the process's result"});
+  }
   if (request_.Is(Kind::kStart)) context_.runs.Begin(request_);
   channel_ = mux.Open("");
   channel_->Write(request_.Bytes());
@@ -45,7 +48,8 @@ void Conversation::Say(const Message& answer, bool last) {
 
 void Conversation::Refuse(const Error& error) {
   channel_.reset();
-  if (!answered_) Say(wire::Encode(error), true);
+  const bool may_have_run = request_.Is(Kind::kStart) && context_.runs.Knows(id_);
+  if (!answered_) Say(wire::Encode(error).AddFlag(Tag::kBusy, may_have_run), true);
 }
 
 void Conversation::Interrupt() {
@@ -109,6 +113,8 @@ Result<> Conversation::Listen() {
 // Until when, on the meter's clock.
 double Conversation::Patience() const {
   const Kind kind = request_.Kind<Kind>();
+  // Commands must never run without the configuration, however late the agent comes.
+  if (own_ && !begun_) return kNever;
   if (!channel_) return heard_at_ + kPromptly;
   if (kind == Kind::kInput) return kNever;
   if (wire::IsFileOperation(request_)) return heard_at_ + kForFiles;

@@ -24,8 +24,7 @@ Result<> Machine::Start() {
   }
   has_agent_ = had_agent_ = true;
   Wake(true);
-  ready_ = was_ready_ = order_.Has(Order::kLaunched);
-  if (!ready_) mux_.Send(Message::Parse(order_.Text(Order::kLaunch)).value());
+  if (!order_.Has(Order::kLaunched)) mux_.Send(Message::Parse(order_.Text(Order::kLaunch)).value());
   return {};
 }
 
@@ -112,13 +111,19 @@ Result<> Machine::Listen() {
 }
 
 void Machine::Handle(const Message& frame) {
+  constexpr size_t kLongestBacklog = 16 << 20;
   if (frame.Is(Frame::kSync)) {
+    if (mux_.Backlog() > kLongestBacklog) return Break("its agent starts again and again");
     Reset();
-    has_agent_ = had_agent_ = true;
+    has_agent_ = had_agent_ = awake_ = true;
     mux_.Send(Mux::Sync());
     Wake(true);
     ready_ = !order_.Has(Order::kLaunch);
     if (!ready_) mux_.Send(Message::Parse(order_.Text(Order::kLaunch)).value());
+  } else if (frame.Is(Frame::kAwake)) {
+    if (!std::exchange(awake_, true) && order_.Has(Order::kLaunched)) ready_ = was_ready_ = true;
+  } else if (frame.Is(Frame::kOff)) {
+    Break("it was powered off");
   } else if (frame.Is(Frame::kReady)) {
     ready_ = was_ready_ = true;
   } else if (frame.Is(Frame::kFailed)) {
@@ -142,6 +147,10 @@ void Machine::Count(const Message& hits) {
 
 void Machine::Handle(const Qmp::Event& event) {
   if (event.name == "GUEST_PANICKED") Break("its kernel panicked");
+  // QEMU stops, and stays, where KVM meets an instruction that it cannot carry out.
+  if (event.name == "STOP" && !stopped_ &&
+      qemu_.Control()->Status().value_or("") == "internal-error")
+    Break("its processor cannot go on");
   if (event.name == "SHUTDOWN") {
     Break(order_.Has(Order::kReboots)
               ? "it was powered off"
@@ -160,13 +169,16 @@ void Machine::Reset() {
   mux_.CloseAll();
 }
 
-// Until something of the workload's has run or been read, a failure is the platform's.
+bool Machine::Tainted() const {
+  const bool seeded = awake_ && order_.Has(Order::kLaunch) &&
+                      Message::Parse(order_.Text(Order::kLaunch)).value().Has(Part::kSeeded);
+  return was_ready_ || seeded || order_.Has(Order::kOwnSystem) || order_.Has(Order::kForeignDisk);
+}
+
 void Machine::Break(const std::string& what) {
-  const bool ours =
-      !was_ready_ && !order_.Has(Order::kOwnSystem) && !order_.Has(Order::kForeignDisk);
-  if (!wreck_)
-    wreck_ =
-        Describe(ours ? Code::kInternal : Code::kSandboxBroken, "the machine is broken: " + what);
+  if (wreck_) return;
+  wreck_ = Describe(Tainted() ? Code::kSandboxBroken : Code::kInternal,
+                    "the machine is broken: " + what);
 }
 
 Error Machine::Describe(Code code, const std::string& what) {

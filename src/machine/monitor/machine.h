@@ -35,6 +35,11 @@ class Machine {
 
   bool Ready() const { return ready_ && !wreck_; }
   bool Stopped() const { return stopped_; }
+  // After Stop: whether its agent answered, if it has one.
+  bool Quiet() const { return quiet_; }
+  // Whether anything of the workload's has run or been read. Until then a failure is the
+  // platform's.
+  bool Tainted() const;
   bool HasHadAgent() const { return had_agent_; }
   // Why it can run no more commands.
   const std::optional<Error>& Wreck() const { return wreck_; }
@@ -62,6 +67,7 @@ class Machine {
   int64_t suspensions_ = 0;
   bool has_agent_ = false;
   bool had_agent_ = false;
+  bool awake_ = false;  // The agent has been heard from.
   bool ready_ = false;
   bool was_ready_ = false;
   bool stopped_ = false;

@@ -25,7 +25,6 @@ class Monitor {
  public:
   Monitor(guest::Holdings& held, const Message& order, std::vector<Fd> fds)
       : held_(held),
-        order_(order),
         machine_(held.sandbox, order, std::move(fds), [this] { OnReset(); }),
         runs_(held.sandbox.meter),
         context_{runs_, held.sandbox.meter, order.Int(Order::kMaxOutput),
@@ -155,7 +154,13 @@ class Monitor {
     // One that was stopped without being flushed runs for just that long.
     if (!std::ranges::any_of(clients_, &Client::holds)) DSEC_TRY(machine_.Continue());
     client.holds = true;
+    const guest::Meter::Reading asked = context_.meter.Read();
     DSEC_TRY(machine_.Stop(true));
+    if (!machine_.Quiet() && runs_.StallSince(asked) > context_.max_stall_share) {
+      client.node->Send(wire::Encode(Error{
+          Code::kStalled, "the machine did not write out its files in time, on a crowded node"}));
+      return {};
+    }
     client.node->Send(wire::Encode(with_memory ? machine_.Save() : Ok()));
     return {};
   }
@@ -194,7 +199,7 @@ class Monitor {
       } else if (machine_.Ready()) {
         waiter.node->Send(Message(Kind::kOk));
       } else if (used >= waiter.patience) {
-        const Code code = order_.Has(Order::kForeignDisk) ? Code::kSandboxBroken : Code::kInternal;
+        const Code code = machine_.Tainted() ? Code::kSandboxBroken : Code::kInternal;
         waiter.node->Send(
             wire::Encode(machine_.Describe(code, "the machine did not start in time")));
       } else {
@@ -226,7 +231,6 @@ class Monitor {
   }
 
   guest::Holdings& held_;
-  const Message& order_;
   Machine machine_;
   Runs runs_;
   Conversation::Context context_;

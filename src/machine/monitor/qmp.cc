@@ -58,7 +58,10 @@ Result<> Qmp::Receive() {
     const json::value message = json::parse(std::string_view(unparsed_).substr(0, end), malformed);
     const json::object* members = message.if_object();
     if (members == nullptr) continue;
-    if (members->contains("return")) answer_ = Ok();
+    if (members->contains("return")) {
+      answer_ = Ok();
+      status_ = TextAt(message, "/return/status");
+    }
     if (members->contains("error"))
       answer_ = Fail(Code::kInvalidArgument, TextAt(message, "/error/desc"));
     Event event{TextAt(message, "/event"),
@@ -81,6 +84,11 @@ Result<> Qmp::Call(std::string_view command, std::string_view arguments, int fd)
   gone_ = gone_ || !SendWith(socket_.Get(), text, fd);
   while (!answer_) DSEC_TRY(Receive());
   return *answer_;
+}
+
+Result<std::string> Qmp::Status() {
+  DSEC_TRY(Call("query-status"));
+  return status_;
 }
 
 Result<> Qmp::AwaitMigration() {

@@ -23,6 +23,9 @@ class Qmp {
   Result<> Call(std::string_view command, std::string_view arguments = "{}", int fd = -1);
   Result<> AwaitMigration();
 
+  // QEMU's RunState. Blocks.
+  Result<std::string> Status();
+
   std::optional<Event> NextEvent();
   void Watch(guest::Poller& poller);
   bool Gone() const { return gone_; }
@@ -33,6 +36,7 @@ class Qmp {
 
   Fd socket_;
   std::string unparsed_;
+  std::string status_;
   std::deque<Event> events_;
   std::optional<Result<>> answer_;
   std::optional<Result<>> migration_;

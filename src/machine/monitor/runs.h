@@ -21,6 +21,7 @@ class Runs {
   // It was refused, or the node has stored its answer.
   void Forget(const std::string& id, bool refused);
 
+  bool Knows(const std::string& id) const { return runs_.contains(id); }
   // When its timeout has passed at the latest, on the meter's clock.
   double Deadline(const std::string& id) const;
   bool ForegroundRunning() const;
