@@ -33,9 +33,6 @@ def test_it_is_a_whole_system(box):
     eventually(lambda: "default via" in output(box, "ip route"), 30, "DHCP")
     eventually(lambda: "root@" in box.console().text, 30, "the console's login")
     check_nftables(box)
-    for refused in (lambda: box.pack_diff("machines/packed"), lambda: box.verify(None, "true")):
-        with pytest.raises(dsec.UnsupportedError):
-            refused()
 
     box.write("/dev/shm/file", "memory")
     box.pause()
@@ -44,6 +41,14 @@ def test_it_is_a_whole_system(box):
     box.write("/file", "kept")
     reboot(box)
     assert output(box, "cat /file; test ! -e /dev/shm/file") == "kept"
+
+
+def test_it_can_be_neither_packed_nor_graded(box):
+    output(box, "true")
+    with pytest.raises(dsec.UnsupportedError):
+        box.pack_diff("machines/packed")
+    with pytest.raises(dsec.UnsupportedError):
+        box.verify(None, "true")
 
 
 def test_it_boots_into_a_kernel_that_root_installs(box):
