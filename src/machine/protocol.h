@@ -81,18 +81,17 @@ enum class Frame : uint8_t {
   kFailed,     // kText
   kSuspend,    // kSerial, kFlush -> kSuspended. Nothing more is sent either way until kWake.
   kSuspended,  // kSerial
+  kAwake,      // After a kWake with kFresh.
+  kOff,        // The workload has asked for the power to be cut.
+  kHits,       // A kCount for each of Hits, since the last such frame.
 
-  // All have kChannel.
+  // All from here on have kChannel.
   kOpen,    // To the guest, or with kContent, a request of wire's about a place -> kOpened
   kOpened,  // With kText if it failed.
   kBytes,   // kContent
   kCredit,  // kCount more bytes may be sent.
   kEnd,     // No more bytes come.
   kClose,
-
-  kAwake,  // After a kWake with kFresh.
-  kOff,    // The workload has asked for the power to be cut.
-  kHits,   // A kCount for each of Hits, since the last such frame.
 };
 
 enum class Part : uint8_t {

@@ -23,7 +23,8 @@ constexpr int64_t kGraderOutput = 1 << 20;
 // have a bad rollout thrown away.
 Result<Verdict> Unstarted(const char* what, Error error) {
   const bool ours = Describe(error.code).fault == Fault::kPlatform;
-  if (ours || error.code == Code::kSandboxStopped) return Fail(std::move(error));
+  if (ours || error.code == Code::kSandboxStopped || error.code == Code::kUnsupported)
+    return Fail(std::move(error));
   return verify::Ungraded(Grading::kMissing, Fail(what, std::move(error)).value().message);
 }
 

@@ -64,5 +64,5 @@ def test_the_images_settings_and_deletions_apply(client, bash, tmp_path):
     settings = {"User": "nobody", "Env": ["A=image", "B=image", "PATH=/opt/kit:/usr/bin"]}
     folder = layout_of(tmp_path, [BASE_TAR.read_bytes(), layer(files)], settings)
     image = client.images.import_(folder, "conformance/call").name
-    script = "echo $(id -un) $A $B $(bash -lc tool) $(ls -A /usr/bin | grep -c 'yes$')"
+    script = "echo $(id -un) $A $B $(tool) $(ls -A /usr/bin | grep -c 'yes$')"
     assert bash(script, image=image, env={"B": "call"}).stdout == "nobody image call found 0\n"

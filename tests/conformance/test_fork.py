@@ -176,6 +176,7 @@ def test_files_that_share_blocks_still_do_in_a_copy(create, fork):
     output(copy, "dd if=/dev/zero of=/more bs=1M count=10 conv=fsync")
 
 
+@pytest.mark.containers_only("a machine's disk is copied whole")
 def test_an_unfinished_upload_is_not_copied(create, busybox, fork):
     box = create(busybox)
     reader, writer = os.pipe()

@@ -118,6 +118,7 @@ def test_sparse_files_stay_small(create, name):
     assert output(other, "tail -c 2 /hole") == "\0\0"
 
 
+@pytest.mark.containers_only("a machine with such a path is sandbox_broken")
 def test_deep_and_wide_trees(box, packed, client):
     nest = "import os, sys\nos.chdir('/')\nfor _ in range(int(sys.argv[1])):\n"
     nest += "    os.makedirs('d', exist_ok=True); os.chdir('d')\nopen('end', 'w')"
@@ -225,6 +226,7 @@ def test_too_many_layers(private_server):
             box.pack_diff("three")
 
 
+@pytest.mark.containers_only("the failed read counts against a machine, which shares the file")
 def test_a_renamed_directory_that_cannot_be_read_is_the_platforms_fault(loading):
     server, client = loading(f"read_deadline = {scaled(0.3)}")
     box = client.create("data")

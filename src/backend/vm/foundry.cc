@@ -91,7 +91,7 @@ Result<Accelerator> Foundry::ChooseAccelerator() {
   const std::scoped_lock lock(accelerator_mutex_);
   if (!accelerator_) accelerator_ = KnownAccelerator(settings_);
   if (accelerator_) return *accelerator_;
-  DSEC_LET(const Accelerator found, TryKvm());
+  DSEC_LET(Accelerator found, TryKvm());
   log::Info("accelerator", {{"name", found.name}, {"reason", found.reason}});
   DSEC_TRY(ReplaceFile(AT_FDCWD, TrialFile(settings_),
                        fmt::format("{}{}\n{}\n", kTrialFormat, found.name, found.reason), 0644));

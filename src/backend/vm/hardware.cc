@@ -120,7 +120,12 @@ void Devices::AddLayer(int index, Fd file, int64_t size, bool dax) {
   const std::string address = fmt::format("addr={:x}.{},multifunction=on",
                                           machine::slot::kLayers + (index / machine::kFunctions),
                                           index % machine::kFunctions);
-  if (!dax) return AddBlock(FileNode(std::move(file), false), address + ",disable-legacy=on");
+  if (!dax) {
+    // A processor has some 200 interrupt vectors, so the later ones share a line.
+    constexpr int kWithOwnVectors = 32;
+    return AddBlock(FileNode(std::move(file), false),
+                    address + ",disable-legacy=on" + (index < kWithOwnVectors ? "" : ",vectors=0"));
+  }
   Extend(arguments_,
          {"-object",
           fmt::format(

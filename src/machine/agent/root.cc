@@ -22,7 +22,7 @@ Result<std::string> DeviceAt(int slot, int function, bool dax) {
            AwaitPath("/sys/devices/pci0000:00/0000:00:" + address + "/virtio*/" +
                      (dax ? "ndbus*/region*/namespace*/block/*" : "block/*")));
   // It can be opened only once its driver has finished with it.
-  const std::string device = "/dev/" + std::string(Split(path, '/').back());
+  std::string device = "/dev/" + std::string(Split(path, '/').back());
   DSEC_TRY(AwaitPath(device));
   for (int tries = 0; tries < 1000 && !OpenAt(AT_FDCWD, device, O_RDONLY); ++tries) usleep(2000);
   return device;

@@ -36,6 +36,7 @@ TEST(CompactJsonTest, RefusesWhatIsNotOneValue) {
 TEST(FunctionRecordTest, KeepsEveryFieldAndRefusesAnotherVersion) {
   const FunctionSpec spec{{"code",
                            "c",
+                           "microvm",
                            "image",
                            {"a", "b"},
                            {{"f", {"\0", 1}}, {"g", ""}},
