@@ -17,16 +17,31 @@ from_conda() {
   micromamba create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "$1"
 }
 
+# debian_program PACKAGE PROGRAM
+debian_program() {
+  local folder
+  if command -v "$2" >/dev/null; then
+    ln -sf "$(command -v "$2")" build/tools/
+  elif command -v apt-get >/dev/null; then
+    folder=$(cached "$1" unpack_debian "$1")
+    ln -sf "$folder/usr/bin/$2" build/tools/
+  fi
+}
+
+# conda_program PACKAGE PROGRAM
+conda_program() {
+  local folder
+  if command -v micromamba >/dev/null; then
+    folder=$(cached "$1" from_conda "$1")
+    ln -sf "$folder/bin/$2" build/tools/
+  else
+    say "Without micromamba there is no $2, and the tests that need it will skip"
+  fi
+}
+
 mkdir -p build/tools
-if command -v docker-registry >/dev/null; then
-  ln -sf "$(command -v docker-registry)" build/tools/
-elif command -v apt-get >/dev/null; then
-  folder=$(cached docker-registry unpack_debian docker-registry)
-  ln -sf "$folder/usr/bin/docker-registry" build/tools/
-fi
-if command -v micromamba >/dev/null; then
-  folder=$(cached seaweedfs from_conda seaweedfs)
-  ln -sf "$folder/bin/weed" build/tools/
-else
-  say "Without micromamba there is no SeaweedFS, and the S3 tests will skip"
-fi
+debian_program etcd-server etcd
+debian_program docker-registry docker-registry
+conda_program seaweedfs weed
+conda_program kubernetes-helm helm
+conda_program kubernetes-server kube-apiserver
