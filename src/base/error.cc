@@ -14,6 +14,8 @@ constexpr std::array kCodes = std::to_array<CodeInfo>({
     {Code::kPermissionDenied, "permission_denied", Fault::kCaller, false, 403},
     {Code::kConflict, "conflict", Fault::kCaller, false, 409},
     {Code::kLimitExceeded, "limit_exceeded", Fault::kCaller, false, 413},
+    {Code::kQuotaExceeded, "quota_exceeded", Fault::kCaller, false, 429},
+    {Code::kRateLimited, "rate_limited", Fault::kCaller, true, 429},
     {Code::kUnsupported, "unsupported", Fault::kCaller, false, 400},
     {Code::kInvalidImage, "invalid_image", Fault::kCaller, false, 422},
     {Code::kBuildFailed, "build_failed", Fault::kCaller, false, 422},

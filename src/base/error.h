@@ -20,6 +20,8 @@ enum class Code : uint8_t {
   kPermissionDenied,
   kConflict,
   kLimitExceeded,
+  kQuotaExceeded,
+  kRateLimited,
   kUnsupported,
   kInvalidImage,
   kBuildFailed,

@@ -1,3 +1,3 @@
 find_package(SQLite3 REQUIRED)
-dsec_folder(USES model)
-target_link_libraries(dsec_cluster PRIVATE SQLite::SQLite3)
+dsec_folder(USES http model)
+target_link_libraries(dsec_cluster PRIVATE Boost::json SQLite::SQLite3)

@@ -7,7 +7,7 @@
 #include "cluster/scratch_test.h"
 #include "cluster/sqlite_store.h"
 
-namespace dsec {
+namespace dsec::cluster {
 namespace {
 
 namespace fs = std::filesystem;
@@ -19,8 +19,9 @@ class KeysTest : public ScratchTest {
   // As a server does. Returns the admin key.
   Result<std::string> Start() {
     store_ = OpenSqliteStore(Path("db"), Durability::kPowerCut).value();
-    keys_ = std::make_unique<Keys>(*store_);
-    DSEC_TRY(Await(keys_->EnsureAdminKey(Path("admin.key"))));
+    directory_ = std::make_unique<Directory>(*store_);
+    keys_ = std::make_unique<Keys>(*directory_);
+    DSEC_TRY(Await(keys_->EnsureAdminKey(Path("admin.key"), true)));
     DSEC_LET(const std::string text, ReadFile(AT_FDCWD, Path("admin.key")));
     return std::string(Trim(text));
   }
@@ -33,6 +34,7 @@ class KeysTest : public ScratchTest {
 
  private:
   std::unique_ptr<StateStore> store_;
+  std::unique_ptr<Directory> directory_;
   std::unique_ptr<Keys> keys_;
 };
 
@@ -79,4 +81,4 @@ TEST_F(KeysTest, RefusesAFileWithAWeakKey) {
 }
 
 }  // namespace
-}  // namespace dsec
+}  // namespace dsec::cluster

@@ -46,26 +46,13 @@ class SqliteStore : public StateStore {
 
   Task<std::optional<std::string>> Get(Key key) override {
     std::optional<std::string> value;
-    const auto query = [&] {
-      return database_.Run(
-          "SELECT value FROM records WHERE kind = ? AND project = ? AND name = ?"
-          " AND (expires_at IS NULL OR expires_at > ?)",
-          {key.kind, key.project, key.name, WallTime()},
-          [&](const Sqlite::Row& row) { value = row(0); });
-    };
+    const auto query = [&] { return Select(key, value); };
     DSEC_CO_TRY(co_await Run(query, false));
     co_return value;
   }
 
   Task<> Put(Key key, std::string value, std::optional<double> keep_for) override {
-    const auto change = [&] {
-      Sqlite::Parameter expires_at;
-      if (keep_for) expires_at = WallTime() + *keep_for;
-      return database_.Run(
-          "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
-          " SET value = excluded.value, expires_at = excluded.expires_at",
-          {key.kind, key.project, key.name, value, expires_at});
-    };
+    const auto change = [&] { return Upsert(key, value, keep_for); };
     const Result<> written = co_await Run(change, writes_sync_);
     CountWrite(value.size());
     co_return written;
@@ -73,12 +60,7 @@ class SqliteStore : public StateStore {
 
   Task<bool> Delete(Key key) override {
     bool found = false;
-    const auto change = [&] {
-      return database_.Run(
-          "DELETE FROM records WHERE kind = ? AND project = ? AND name = ?"
-          " AND (expires_at IS NULL OR expires_at > ?) RETURNING 1",
-          {key.kind, key.project, key.name, WallTime()}, [&](const Sqlite::Row&) { found = true; });
-    };
+    const auto change = [&] { return Erase(key, found); };
     DSEC_CO_TRY(co_await Run(change, writes_sync_));
     CountWrite(0);
     co_return found;
@@ -97,7 +79,69 @@ class SqliteStore : public StateStore {
     co_return records;
   }
 
+  Task<std::vector<Record>> ListAfter(Key key, int limit) override {
+    std::vector<Record> records;
+    const auto query = [&] {
+      return database_.Run(
+          "SELECT name, value FROM records WHERE kind = ? AND project = ? AND name > ?"
+          " AND (expires_at IS NULL OR expires_at > ?) ORDER BY name LIMIT ?",
+          {key.kind, key.project, key.name, WallTime(), static_cast<double>(limit)},
+          [&](const Sqlite::Row& row) {
+            records.push_back({{key.project, key.kind, row(0)}, row(1)});
+          });
+    };
+    DSEC_CO_TRY(co_await Run(query, false));
+    co_return records;
+  }
+
+  Task<bool> Apply(Change guard, std::vector<Change> changes) override {
+    std::optional<std::string> found;
+    const auto transact = [&]() -> Result<> {
+      DSEC_TRY(Select(guard.key, found));
+      if (found != guard.value) return {};
+      DSEC_TRY(database_.Run("BEGIN"));
+      Result<> made = Commit(changes);
+      if (!made) std::ignore = database_.Run("ROLLBACK");  // SQLite may have done so itself.
+      return made;
+    };
+    DSEC_CO_TRY(co_await Run(transact, writes_sync_));
+    for (const Change& change : changes) CountWrite(change.value ? change.value->size() : 0);
+    co_return found == guard.value;
+  }
+
  private:
+  Result<> Select(const Key& key, std::optional<std::string>& value) {
+    return database_.Run(
+        "SELECT value FROM records WHERE kind = ? AND project = ? AND name = ?"
+        " AND (expires_at IS NULL OR expires_at > ?)",
+        {key.kind, key.project, key.name, WallTime()},
+        [&](const Sqlite::Row& row) { value = row(0); });
+  }
+
+  Result<> Upsert(const Key& key, const std::string& value, std::optional<double> keep_for) {
+    Sqlite::Parameter expires_at;
+    if (keep_for) expires_at = WallTime() + *keep_for;
+    return database_.Run(
+        "INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
+        " SET value = excluded.value, expires_at = excluded.expires_at",
+        {key.kind, key.project, key.name, value, expires_at});
+  }
+
+  Result<> Erase(const Key& key, bool& found) {
+    return database_.Run(
+        "DELETE FROM records WHERE kind = ? AND project = ? AND name = ?"
+        " AND (expires_at IS NULL OR expires_at > ?) RETURNING 1",
+        {key.kind, key.project, key.name, WallTime()}, [&](const Sqlite::Row&) { found = true; });
+  }
+
+  Result<> Commit(const std::vector<Change>& changes) {
+    bool found = false;
+    for (const auto& [key, value] : changes) {
+      DSEC_TRY(value ? Upsert(key, *value, std::nullopt) : Erase(key, found));
+    }
+    return database_.Run("COMMIT");
+  }
+
   template <typename Work>
   Task<> Run(const Work& work, bool syncs) {
     if (!syncs && worker_jobs_ == 0) co_return work();

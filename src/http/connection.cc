@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <cctype>
@@ -43,7 +42,7 @@ std::string RequestId(std::string_view offered) {
 Connection::Connection(Loop& loop, Fd fd, double stall_timeout)
     : loop_(loop),
       fd_(fd.Get()),
-      socket_(loop, std::move(fd)),
+      channel_(Socket(loop, std::move(fd))),
       stall_timeout_(stall_timeout),
       buffer_(kSmallBuffer, '\0') {}
 
@@ -65,6 +64,7 @@ Task<bool> Connection::ReadHead(double timeout) {
   }
   Request& request = parser_.Head();
   request.id = RequestId(request.Header("X-Request-Id"));
+  request.security = channel_.GetSecurity();
   reusable_ = parsed && parser_.WantsKeepAlive();
   DSEC_CO_TRY(parsed);
   owes_continue_ =
@@ -108,7 +108,7 @@ Task<> Connection::Send(Response response) {
   std::string unread;
   if (reusable_ && !ParseBuffered(unread)) reusable_ = false;
   stream_type_ = {};
-  std::string bytes = ResponseHead(
+  std::string bytes = HeadOf(
       response,
       response.status == 204 ? "" : fmt::format("Content-Length: {}\r\n", response.body.size()));
   if (Head().method == "HEAD") co_return co_await Transmit(bytes);
@@ -129,7 +129,7 @@ Task<> Connection::Write(std::string_view bytes) {
   co_return co_await Transmit(frame);
 }
 
-Task<Socket*> Connection::Upgrade(std::string_view protocol) {
+Task<> Connection::Tunnel(std::string_view protocol, Channel& far) {
   if (!EqualIgnoringCase(Head().Header("Upgrade"), protocol) || !parser_.IsDone() ||
       begin_ != end_) {
     co_return Fail(
@@ -143,7 +143,7 @@ Task<Socket*> Connection::Upgrade(std::string_view protocol) {
       "Upgrade: {}\r\n\r\n",
       Head().id, protocol);
   DSEC_CO_TRY(co_await Transmit(head));
-  co_return &socket_;
+  co_return co_await CoupleChannels(loop_, channel_, far);
 }
 
 Task<> Connection::Finish() {
@@ -160,7 +160,7 @@ Task<> Connection::Finish() {
 // clients read nothing until they have sent everything.
 Task<> Connection::Linger() {
   if (parser_.IsDone() && begin_ == end_) co_return Ok();
-  shutdown(fd_, SHUT_WR);
+  channel_.EndOutput();
   const double deadline = SteadyTime() + stall_timeout_;
   while (SteadyTime() < deadline) {
     begin_ = end_;
@@ -185,7 +185,8 @@ Task<size_t> Connection::Receive(double timeout) {
   if (end_ == buffer_.size()) buffer_.resize(std::min(buffer_.size() * 4, kLargeBuffer));
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
   end_ -= std::exchange(begin_, 0);
-  DSEC_CO_LET(const size_t count, co_await socket_.Read(std::span(buffer_).subspan(end_), timeout));
+  DSEC_CO_LET(const size_t count,
+              co_await channel_.Read(std::span(buffer_).subspan(end_), timeout));
   end_ += count;
   if (TurnIsOver(count)) co_await Sleep(0);
   co_return count;
@@ -194,7 +195,7 @@ Task<size_t> Connection::Receive(double timeout) {
 Task<> Connection::Transmit(std::string_view bytes) {
   // A reader that has timed out once is not waited for again.
   if (!write_failed_) {
-    const Result<> sent = co_await socket_.Write(bytes, stall_timeout_);
+    const Result<> sent = co_await channel_.Write(bytes, stall_timeout_);
     write_failed_ = !sent;
   }
   if (write_failed_) {
@@ -211,10 +212,10 @@ Result<std::string> Connection::StreamHead() {
     return Fail(Code::kUnsupported,
                 "a streamed response needs HTTP/1.1: in HTTP/1.0 a broken one would look whole");
   }
-  return ResponseHead({.content_type = stream_type_}, "Transfer-Encoding: chunked\r\n");
+  return HeadOf({.content_type = stream_type_}, "Transfer-Encoding: chunked\r\n");
 }
 
-std::string Connection::ResponseHead(const Response& response, std::string_view framing) {
+std::string Connection::HeadOf(const Response& response, std::string_view framing) {
   responded_ = true;
   reusable_ = reusable_ && parser_.IsDone();
   std::string head;

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "http/handler.h"
-#include "http/request_parser.h"
+#include "http/parser.h"
 
 namespace dsec::http {
 
@@ -14,6 +14,8 @@ class Connection : public Exchange {
   // A body in either direction fails after `stall_timeout` seconds without progress.
   Connection(Loop& loop, Fd fd, double stall_timeout);
 
+  // Before all else.
+  Task<> AcceptTls(const Tls& tls, double timeout) { return channel_.AcceptTls(tls, timeout); }
   // Begins the next exchange. False if the client left, or sent no whole head in time.
   Task<bool> ReadHead(double timeout);
   // Ends an exchange whose handler succeeded.
@@ -34,19 +36,20 @@ class Connection : public Exchange {
   Task<> Send(Response response) override;
   void Stream(std::string_view content_type) override { stream_type_ = content_type; }
   Task<> Write(std::string_view bytes) override;
-  Task<Socket*> Upgrade(std::string_view protocol) override;
+  Task<> Tunnel(std::string_view protocol, Channel& far) override;
+  void HangUp() override { responded_ = true; }
 
  private:
   Result<> ParseBuffered(std::string& body);
   Task<size_t> Receive(double timeout);
   Task<> Transmit(std::string_view bytes);
   Result<std::string> StreamHead();
-  std::string ResponseHead(const Response& response, std::string_view framing);
+  std::string HeadOf(const Response& response, std::string_view framing);
   bool TurnIsOver(size_t bytes);
 
   Loop& loop_;
   int fd_;
-  Socket socket_;
+  Channel channel_;
   double stall_timeout_;
   RequestParser parser_;
   std::string buffer_;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/loop.h"
+#include "http/channel.h"
 #include "http/message.h"
 
 namespace dsec::http {
@@ -29,14 +30,16 @@ class Exchange {
   virtual Task<> Send(Response response) = 0;
 
   // Begins a 200 response of unknown length. Nothing is sent before the first Write, so until then
-  // a failure still becomes an ordinary error response. `content_type` is a literal.
+  // a failure still becomes an ordinary error response. `content_type` must last until then.
   virtual void Stream(std::string_view content_type) = 0;
   // With no bytes, it only makes sure that the head has been sent.
   virtual Task<> Write(std::string_view bytes) = 0;
 
-  // Answers 101, and lends the socket for the rest of the exchange. `protocol` is a literal. Fails
-  // unless the client asked for it, and has sent nothing since.
-  virtual Task<Socket*> Upgrade(std::string_view protocol) = 0;
+  // Answers 101, and passes bytes between the client and `far` until both have ended. Fails unless
+  // the client asked for `protocol`, a literal, and has sent nothing since.
+  virtual Task<> Tunnel(std::string_view protocol, Channel& far) = 0;
+  // The handler's failure then closes the connection without a word, as a crash would.
+  virtual void HangUp() = 0;
 };
 
 // An API dialect.

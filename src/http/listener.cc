@@ -1,53 +1,25 @@
 #include "http/listener.h"
 
 #include <fmt/format.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <climits>
 
-#include "base/text.h"
+#include "http/addresses.h"
 
 namespace dsec::http {
 namespace {
 
 using Descriptor = boost::asio::posix::stream_descriptor;
-using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
-
-Result<Addresses> Resolve(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
-  const int64_t number = ParseInt(port).value_or(-1);
-  if (colon == 0 || number < 0 || number > 65535) {
-    return Fail(Code::kInvalidArgument, "expected HOST:PORT, such as 127.0.0.1:7437");
-  }
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int status = getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
-  if (status != 0) return Fail(Code::kInvalidArgument, gai_strerror(status));
-  return Addresses(found, freeaddrinfo);
-}
-
-Result<> SetOption(int fd, int level, int option, int value) {
-  return Sys(setsockopt(fd, level, option, &value, sizeof value), "set a socket option");
-}
 
 Result<Fd> Bind(const addrinfo& address) {
   DSEC_LET(Fd fd, SysFd(socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
                         "make a socket"));
   DSEC_TRY(SetOption(fd.Get(), SOL_SOCKET, SO_REUSEADDR, 1));
-  // Accepted sockets inherit these. Probes keep a NAT from forgetting a long, silent request.
-  DSEC_TRY(SetOption(fd.Get(), IPPROTO_TCP, TCP_NODELAY, 1));
-  DSEC_TRY(SetOption(fd.Get(), SOL_SOCKET, SO_KEEPALIVE, 1));
-  DSEC_TRY(SetOption(fd.Get(), IPPROTO_TCP, TCP_KEEPIDLE, 60));
+  DSEC_TRY(TuneForRequests(fd.Get()));  // Accepted sockets inherit it.
   DSEC_TRY(Sys(bind(fd.Get(), address.ai_addr, address.ai_addrlen), "bind"));
   DSEC_TRY(Sys(listen(fd.Get(), INT_MAX), "listen"));  // Cut to net.core.somaxconn.
   return fd;
@@ -60,20 +32,6 @@ Result<Fd> BindFirst(const std::string& address) {
     // A port in use must not send a second server to the name's other address.
     if (fd || next->ai_next == nullptr || fd.error().system_error == EADDRINUSE) return fd;
   }
-}
-
-Result<std::string> LocalAddress(int fd) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  DSEC_TRY(Sys(getsockname(fd, address, &size), "read the socket's address"));
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  const int status = getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
-                                 NI_NUMERICHOST | NI_NUMERICSERV);
-  if (status != 0) return Fail(Code::kInternal, gai_strerror(status));
-  if (storage.ss_family == AF_INET6) return fmt::format("[{}]:{}", host.data(), port.data());
-  return fmt::format("{}:{}", host.data(), port.data());
 }
 
 class TcpListener : public Listener {

@@ -5,7 +5,7 @@
 
 namespace dsec::http {
 
-std::string_view Request::Header(std::string_view name) const {
+std::string_view FindHeader(const Pairs& headers, std::string_view name) {
   for (const auto& [key, value] : headers) {
     if (EqualIgnoringCase(key, name)) return value;
   }

@@ -59,7 +59,8 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
         relief_gate_("a turn among the requests that end others", plan.reliefs,
                      options_.max_queued) {}
 
-  Task<> AcceptAll(Listener& listener, Handler& handler) {
+  Task<> AcceptAll(Listener& listener, Handler& handler, std::shared_ptr<const Tls> tls) {
+    tls_ = std::move(tls);
     while (true) {
       while (spares_used_ >= plan_.spares) co_await spare_freed_.Wait();
       DSEC_CO_LET(Fd fd, co_await listener.Accept());
@@ -78,6 +79,10 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
     const std::unique_ptr<Clients, decltype(release)> held(spare ? self.get() : nullptr, release);
     Connection connection(self->loop_, std::move(fd), self->options_.stall_timeout);
     const double patience = spare ? kSparePatience : self->options_.idle_timeout;
+    if (self->tls_) {
+      const Result<> secured = co_await connection.AcceptTls(*self->tls_, patience);
+      if (!secured) co_return Ok();
+    }
     while (connection.IsReusable()) {
       const Result<bool> arrived = co_await connection.ReadHead(patience);
       if (arrived && !*arrived) co_return Ok();
@@ -118,6 +123,7 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
   Loop& loop_;
   Options options_;
   DescriptorPlan plan_;
+  std::shared_ptr<const Tls> tls_;
   Gate gate_;
   Gate relief_gate_;
   int64_t spares_used_ = 0;
@@ -137,6 +143,8 @@ Result<Server> Server::Listen(Loop& loop, const Options& options) {
   return Server(std::move(listener), std::make_shared<Clients>(loop, options, plan));
 }
 
-Task<> Server::Serve(Handler& handler) { return clients_->AcceptAll(*listener_, handler); }
+Task<> Server::Serve(Handler& handler, std::shared_ptr<const Tls> tls) {
+  return clients_->AcceptAll(*listener_, handler, std::move(tls));
+}
 
 }  // namespace dsec::http

@@ -28,7 +28,8 @@ class Server {
   const std::string& Address() const { return listener_->Address(); }
 
   // Returns only on failure. This and `handler` must last for as long as the loop runs.
-  Task<> Serve(Handler& handler);
+  // With `tls` it takes that and plain HTTP on the one port, and tells the handler which came.
+  Task<> Serve(Handler& handler, std::shared_ptr<const Tls> tls = nullptr);
 
  private:
   class Clients;

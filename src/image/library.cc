@@ -63,7 +63,7 @@ class Library : public ImageService {
         mounts_(mounts),
         imports_(std::move(imports)),
         limits_(limits),
-        names_(loop, store_.objects),
+        names_(loop, store_.objects, store_.clustered),
         fits_(store_, mounts, std::move(cache), limits) {}
   ~Library() override { stopping_ = true; }
 

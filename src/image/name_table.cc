@@ -33,8 +33,12 @@ bool IsMiss(const Result<ImageInfo>& image) {
 
 }  // namespace
 
-NameTable::NameTable(Loop& loop, std::shared_ptr<store::ObjectStore> objects)
-    : loop_(loop), objects_(std::move(objects)), finders_(kFinderThreads), others_(kOtherThreads) {}
+NameTable::NameTable(Loop& loop, std::shared_ptr<store::ObjectStore> objects, bool clustered)
+    : loop_(loop),
+      objects_(std::move(objects)),
+      clustered_(clustered),
+      finders_(kFinderThreads),
+      others_(kOtherThreads) {}
 
 Task<ImageInfo> NameTable::Find(std::string project, std::string name) {
   const std::string key = KeyOfName(project, name);
@@ -56,7 +60,7 @@ Task<ImageInfo> NameTable::Find(std::string project, std::string name) {
     const Result<ImageInfo> image = lookup->result.value_or(Fail(Code::kUnavailable, "no answer"));
     if (last && !image && image.error().code == Code::kUnavailable) co_return *last;
     // The name may have been made between the start of that lookup and this question.
-    if (!IsMiss(image) || lookup->started >= asked) co_return image;
+    if (!(IsMiss(image) || clustered_) || lookup->started >= asked) co_return image;
   }
 }
 
@@ -78,7 +82,7 @@ Task<> NameTable::LookUp(std::string key, std::string name, std::shared_ptr<Look
   known.lookup.reset();
   if (image && !IsBuildStep(name)) {
     known.image = *image;
-    known.fresh_until = lookup->started + kFreshFor;
+    known.fresh_until = clustered_ ? 0 : lookup->started + kFreshFor;
   } else if (known.image && !image && image.error().code == Code::kUnavailable) {
     known.fresh_until = SteadyTime() + kFreshFor;
   } else {

@@ -16,10 +16,11 @@ namespace dsec::image {
 // Each project's names, which live in the shared store. Names are given in full.
 class NameTable {
  public:
-  NameTable(Loop& loop, std::shared_ptr<store::ObjectStore> objects);
+  NameTable(Loop& loop, std::shared_ptr<store::ObjectStore> objects, bool clustered);
 
   // Every create asks, so an answer serves for a second, and for longer while the store is down or
-  // slow. A miss is never kept.
+  // slow. A miss is never kept. If `clustered`, the caller may just have moved the name through
+  // another node, so an answer serves only for the latter.
   Task<ImageInfo> Find(std::string project, std::string name);
   // By name, without the steps of builds.
   Task<std::vector<ImageInfo>> List(std::string project);
@@ -46,6 +47,7 @@ class NameTable {
 
   Loop& loop_;
   const std::shared_ptr<store::ObjectStore> objects_;
+  bool clustered_;
   std::map<std::string, Known> known_;  // By key in the store.
   Workers finders_;
   Workers others_;

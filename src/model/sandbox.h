@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/result.h"
 #include "model/command.h"
 
 namespace dsec {
@@ -34,6 +36,12 @@ struct SandboxSpec {
   bool start_image_command = false;  // The same, with the image's ENTRYPOINT and CMD.
   std::optional<CommandLine> ready;  // Repeated until it exits with 0.
   std::optional<double> ready_timeout;
+  StringMap node_labels;  // Its node has them all.
+
+  // Never taken from a request. A gateway that has other nodes to try wants no waiting for room.
+  bool may_queue = true;
+  // Set if the quotas have been checked. With a failure, only a repeat of `op_id` is answered.
+  std::optional<Result<>> clearance;
 };
 
 struct Limits {
@@ -96,11 +104,19 @@ struct PauseReport {
   std::string not_reclaimed;  // What stays in memory and why, for people.
 };
 
+// A place in the order of listings: a time of creation in microseconds, and an id.
+using ListPlace = std::pair<int64_t, std::string>;
+inline ListPlace PlaceInList(double created_at, std::string id) {
+  return {std::llround(created_at * 1e6), std::move(id)};
+}
+
 // Matches the sandboxes that have all of what is set.
 struct SandboxFilter {
   std::string job;
   StringMap labels;
   bool include_ended = false;
+  ListPlace after;
+  size_t limit = SIZE_MAX;
 };
 
 }  // namespace dsec

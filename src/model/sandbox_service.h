@@ -72,8 +72,6 @@ class SandboxService {
   // what such a lapse has paused.
   virtual Task<JobInfo> LeaseJob(JobRef job, double ttl) = 0;
   virtual Task<JobInfo> ReleaseJob(JobRef job) = 0;
-  // Empty unless the key is that of a live worker.
-  virtual std::optional<Caller> FindWorker(std::string_view key) = 0;
 
   virtual Task<Stats> MeasureSandbox(SandboxRef box) = 0;
   virtual Task<Stats> MeasureJob(JobRef job) = 0;

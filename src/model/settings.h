@@ -21,6 +21,24 @@ struct ServerSettings {
   int64_t max_requests = 4096;  // Served at once; more wait.
   int64_t max_queued = 4096;    // Waiting; more are refused as overloaded.
   double queue_timeout = 60;
+  std::string tls_cert;  // Files in PEM. Empty for plain HTTP.
+  std::string tls_key;
+};
+
+struct ClusterSettings {
+  std::vector<std::string> etcd;  // URLs.
+  std::string etcd_ca;
+  std::string etcd_cert;
+  std::string etcd_key;
+  std::string prefix = "/dsec";
+  std::string secret_file;
+  std::string admin_key_file;
+  std::string advertise;            // HOST:PORT; empty to work it out.
+  std::vector<std::string> labels;  // KEY=VALUE.
+  bool overflow = false;
+  double lease_ttl = 10;
+  double lost_after = 30;
+  double keep_claims = 86400;
 };
 
 // Defaults for what a caller leaves out.
@@ -141,6 +159,7 @@ struct VerifySettings {
 
 struct Settings {
   ServerSettings server;
+  ClusterSettings cluster;
   SandboxSettings sandbox;
   NodeSettings node;
   MemorySettings memory;

@@ -20,6 +20,10 @@ class StateStore {
     Key key;
     std::string value;
   };
+  struct Change {
+    Key key;
+    std::optional<std::string> value;  // Unset to delete it.
+  };
 
   virtual ~StateStore() = default;
 
@@ -30,6 +34,11 @@ class StateStore {
   virtual Task<bool> Delete(Key key) = 0;
   // By project and name. An empty project means all.
   virtual Task<std::vector<Record>> List(std::string project, std::string kind) = 0;
+  // Up to `limit` of that project and kind, whose names come after this one.
+  virtual Task<std::vector<Record>> ListAfter(Key key, int limit) = 0;
+  // Makes all the changes if `guard` holds, where an unset value means no record. Else it makes
+  // none, and returns false.
+  virtual Task<bool> Apply(Change guard, std::vector<Change> changes) = 0;
 };
 
 }  // namespace dsec

@@ -168,6 +168,18 @@ Result<> Admission::Review() {
   return {};
 }
 
+double Admission::Strain() {
+  // Nothing reviews an empty node.
+  if (tenants_.empty() && SteadyTime() - measured_at_ > kStaleReview) {
+    memory_ = backend_.MeasureNodeMemory().value_or(memory_);
+    measured_at_ = SteadyTime();
+  }
+  const auto room = static_cast<double>(memory_.available - claimed_memory_);
+  const double memory = 1 - (room / static_cast<double>(std::max<int64_t>(memory_.total, 1)));
+  const double cpu = (claimed_cpus_[0] + claimed_cpus_[1]) / backend_.Capacity().cpus;
+  return std::clamp(std::max(memory, cpu), 0.0, 1.0);
+}
+
 // Caution about recent starts passes by itself, and is no reason to take anybody's memory.
 int64_t Admission::Shortfall() const {
   int64_t wanted = 0;

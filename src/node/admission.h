@@ -66,6 +66,8 @@ class Admission {
   double ShortAt() const { return short_at_; }
   double ReviewedAt() const { return reviewed_at_; }
   const NodeMemory& Memory() const { return memory_; }
+  // As NodeLoad has it.
+  double Strain();
   int64_t Expected() const { return claimed_memory_; }
   int64_t Queued() const { return std::ssize(queues_[0]) + std::ssize(queues_[1]); }
   std::list<Tenant>& Tenants() { return tenants_; }

@@ -6,7 +6,6 @@
 #include "base/files.h"
 #include "base/json_text.h"
 #include "base/log.h"
-#include "base/sha256.h"
 #include "node/capture.h"
 #include "node/checks.h"
 #include "node/link.h"
@@ -43,14 +42,6 @@ SandboxInfo Describe(const SandboxSpec& spec, const Limits& limits,
 
 }  // namespace
 
-std::string Sandboxes::IdFor(const Caller& caller, const std::string& op_id) const {
-  constexpr size_t kDigits = 24;
-  // A worker's op_ids must not meet those of sandboxes that it cannot see.
-  const std::string scope =
-      caller.worker.empty() ? caller.project : caller.project + '\0' + caller.job + '\0';
-  return name_ + Sha256Hex(scope + "\n" + op_id).substr(0, kDigits);
-}
-
 Task<SandboxInfo> Sandboxes::Create(Caller caller, SandboxSpec spec) {
   DSEC_CO_LET(spec.op_id, CheckOpId(spec.op_id));
   DSEC_CO_TRY(ConfineToJob(spec, caller));
@@ -63,8 +54,9 @@ Task<SandboxInfo> Sandboxes::Create(Caller caller, SandboxSpec spec) {
 }
 
 Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
+  DSEC_CO_TRY(spec.clearance.value_or(Ok()));
   const std::string request = DigestOf(spec);
-  DSEC_CO_LET(const std::string key_hash, spec.worker ? EquipWorker(spec) : std::string());
+  DSEC_CO_LET(const std::string key_hash, spec.worker ? EquipWorker(spec, name_) : std::string());
   const Settings& settings = host_.settings;
   DSEC_CO_LET(const Limits limits,
               CheckSpec(spec, settings.sandbox.limits, host_.backend.Capacity()));
@@ -96,7 +88,9 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
   record.info.project = ref.caller.project;
   record.info.image_digest = images.front().digest;
   for (size_t i = 1; i < images.size(); ++i) record.info.layer_digests.push_back(images[i].digest);
-  const double deadline = SteadyTime() + settings.node.create_queue_timeout;
+  DSEC_CO_LET(const auto allowed,
+              co_await host_.allowance->Admit(ref.caller.project, Holding::Of(limits), &spec));
+  const double deadline = SteadyTime() + (spec.may_queue ? settings.node.create_queue_timeout : 0);
   DSEC_CO_LET(Place place, co_await TakePlace(record.info, deadline));
 
   std::shared_ptr<Sandbox> sandbox;
@@ -126,7 +120,7 @@ Result<> Sandboxes::CheckWorker(const Caller& caller) const {
     const std::shared_ptr<Sandbox> worker = named.second.lock();
     return worker && worker->record.info.id == caller.worker && Alive(*worker);
   };
-  if (caller.worker.empty() || std::ranges::any_of(workers_, alive)) return {};
+  if (!caller.worker.starts_with(name_) || std::ranges::any_of(workers_, alive)) return {};
   return Fail(Code::kUnauthenticated, "the worker whose key this is has ended");
 }
 
@@ -179,6 +173,7 @@ Task<std::shared_ptr<const Use>> Sandboxes::StartUnlisted(Use owner, Record reco
 
 void Sandboxes::Publish(const std::shared_ptr<Sandbox>& sandbox) {
   live_[sandbox->record.info.id] = sandbox;
+  Count(*sandbox);
   sandbox->idle_since = SteadyTime();
   sandbox->journal.StartListing();
   sandbox->place.ticket->served = true;

@@ -115,6 +115,8 @@ Task<std::vector<SandboxInfo>> Sandboxes::Copy(Use original, Caller caller,
                                                std::vector<std::string> ids, std::string request,
                                                bool memory) {
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*original));
+  const Holding wanted = Holding().Add(Holding::Of(original->record.info.limits), std::ssize(ids));
+  DSEC_CO_LET(const auto allowed, co_await host_.allowance->Admit(caller.project, wanted, nullptr));
   DSEC_CO_LET(std::vector<Place> places, co_await TakePlaces(original->record.info, ids.size()));
   Record record = original->record;
   record.request = std::move(request);

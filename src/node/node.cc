@@ -30,7 +30,20 @@ class Node : public NodeService {
     co_return co_await jobs_.Recover();
   }
 
+  void Obey(Allowance& allowance) override { sandboxes_->GetHost().allowance = &allowance; }
   Task<> Close() override { return sandboxes_->Close(); }
+
+  const std::string& Name() const override { return sandboxes_->Name(); }
+  Limits Capacity() const override { return sandboxes_->GetHost().backend.Capacity(); }
+  NodeLoad Load() override {
+    NodeLoad load{.strain = sandboxes_->GetHost().admission.Strain()};
+    for (const auto& [project, holding] : Held()) load.sandboxes += holding.sandboxes;
+    return load;
+  }
+  const Holdings& Held() const override { return sandboxes_->Held(); }
+  Task<> Lose(std::string id, std::string reason) override {
+    return sandboxes_->Lose(std::move(id), std::move(reason));
+  }
 
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec) override {
     const double asked_at = SteadyTime();

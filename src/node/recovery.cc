@@ -69,7 +69,7 @@ Task<> Sandboxes::RecoverRecords() {
     survivors[record.handle] = record.layer_digests;
     Place place{places_.Force(), host_.admission.Readmit(record.info, record.launched_at)};
     place.ticket->paused = record.info.state == SandboxState::kPaused;
-    live_[row.key.name] = Admit(std::move(record), std::move(place));
+    Count(*(live_[row.key.name] = Admit(std::move(record), std::move(place))));
   }
   co_return co_await host_.backend.Recover(std::move(survivors));
 }

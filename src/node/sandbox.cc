@@ -28,16 +28,15 @@ Task<> Remember(const Sandbox& sandbox) {
                                 std::nullopt);
 }
 
-Use::Use(std::shared_ptr<Sandbox> sandbox, std::shared_ptr<Sandbox> worker)
-    : sandbox_(std::move(sandbox)), worker_(std::move(worker)) {
+Use::Use(std::shared_ptr<Sandbox> sandbox, bool by_worker, std::shared_ptr<Sandbox> worker)
+    : sandbox_(std::move(sandbox)), by_worker_(by_worker), worker_(std::move(worker)) {
   ++sandbox_->uses;
-  if (!worker_) return;
-  ++sandbox_->worker_uses;
-  ++worker_->uses;
+  if (by_worker_) ++sandbox_->worker_uses;
+  if (worker_) ++worker_->uses;
 }
 
 Use::~Use() {
-  if (worker_) --sandbox_->worker_uses;
+  if (by_worker_) --sandbox_->worker_uses;
   for (Sandbox* used : {sandbox_.get(), worker_.get()}) {
     if (used == nullptr || --used->uses > 0) continue;
     used->idle_since = SteadyTime();

@@ -7,8 +7,10 @@
 #include <unordered_map>
 
 #include "base/loop.h"
+#include "base/turns.h"
 #include "model/backend.h"
 #include "model/egress.h"
+#include "model/local_node.h"
 #include "model/settings.h"
 #include "model/state_store.h"
 #include "node/admission.h"
@@ -17,7 +19,6 @@
 #include "node/layer_watch.h"
 #include "node/record.h"
 #include "node/troubles.h"
-#include "node/turns.h"
 
 namespace dsec::node {
 
@@ -40,6 +41,7 @@ struct Host {
   Turns turns;
   Troubles troubles{backend};
   Admission admission{backend, settings};
+  Allowance* allowance = nullptr;
   // Told when a sandbox's guest turns out to be gone, and when it may expire sooner.
   std::function<void(Sandbox&)> on_lost;
   std::function<void(Sandbox&)> on_deadlines_moved;
@@ -65,6 +67,7 @@ struct Sandbox {
   int worker_uses = 0;
   int64_t entries = 0;  // Counts the requests that have used it.
   double idle_since = 0;
+  bool counted = false;   // In its project's holding.
   bool retiring = false;  // It is being asked whether it is idle indeed.
 
   Gate pause_turn{"a pause or a resume", 1, INT64_MAX};
@@ -106,9 +109,10 @@ Failure Ended(const SandboxInfo& info);
 // Keeps a sandbox from counting as idle.
 class Use {
  public:
-  // A `worker` that drives it is in use too.
-  explicit Use(std::shared_ptr<Sandbox> sandbox, std::shared_ptr<Sandbox> worker = nullptr);
-  Use(const Use& other) : Use(other.sandbox_, other.worker_) {}
+  // A `worker` that drives it is in use too, if it is on this node.
+  explicit Use(std::shared_ptr<Sandbox> sandbox, bool by_worker = false,
+               std::shared_ptr<Sandbox> worker = nullptr);
+  Use(const Use& other) : Use(other.sandbox_, other.by_worker_, other.worker_) {}
   Use& operator=(const Use&) = delete;
   ~Use();
 
@@ -118,6 +122,7 @@ class Use {
 
  private:
   std::shared_ptr<Sandbox> sandbox_;
+  bool by_worker_;
   std::shared_ptr<Sandbox> worker_;
 };
 

@@ -17,7 +17,8 @@ constexpr const char* kGuestGone = "its guest was killed, or the host restarted"
 
 bool Matches(const SandboxInfo& info, const SandboxFilter& filter) {
   return (filter.job.empty() || filter.job == info.job) &&
-         std::ranges::includes(info.labels, filter.labels);
+         std::ranges::includes(info.labels, filter.labels) &&
+         PlaceInList(info.created_at, info.id) > filter.after;
 }
 
 }  // namespace
@@ -52,6 +53,13 @@ std::shared_ptr<Sandbox> Sandboxes::Admit(Record record, Place place) {
   if (Alive(*sandbox) && !sandbox->record.key_hash.empty())
     workers_[sandbox->record.key_hash] = sandbox;
   return sandbox;
+}
+
+void Sandboxes::Count(Sandbox& sandbox) {
+  if (std::exchange(sandbox.counted, Alive(sandbox)) == Alive(sandbox)) return;
+  const SandboxInfo& info = sandbox.record.info;
+  const Holding& left = held_[info.project].Add(Holding::Of(info.limits), sandbox.counted ? 1 : -1);
+  if (left.sandboxes == 0) held_.erase(info.project);
 }
 
 std::shared_ptr<Sandbox> Sandboxes::Live(const SandboxRef& ref) const {
@@ -101,25 +109,42 @@ Task<SandboxInfo> Sandboxes::Get(SandboxRef ref) {
 }
 
 Task<std::vector<SandboxInfo>> Sandboxes::List(Caller caller, SandboxFilter filter) {
-  std::vector<SandboxInfo> found;
+  std::map<ListPlace, SandboxInfo> first;
+  const auto offer = [&](const SandboxInfo& info) {
+    ListPlace place = PlaceInList(info.created_at, info.id);
+    if (first.size() == filter.limit && place > first.rbegin()->first) return;
+    first.emplace(std::move(place), info);
+    if (first.size() > filter.limit) first.erase(std::prev(first.end()));
+  };
   if (filter.include_ended) {
     DSEC_CO_LET(const auto rows, co_await host_.store.List(caller.project, kEnded));
     for (const StateStore::Record& row : rows) {
-      DSEC_CO_LET(Record record, DecodeRecord(row.value));
-      if (MaySee(caller, record.info) && Matches(record.info, filter) &&
-          !live_.contains(record.info.id)) {
-        found.push_back(std::move(record.info));
-      }
+      DSEC_CO_LET(const Record record, DecodeRecord(row.value));
+      const SandboxInfo& info = record.info;
+      if (MaySee(caller, info) && Matches(info, filter) && !live_.contains(info.id)) offer(info);
     }
   }
   for (const auto& [id, sandbox] : live_) {
     const SandboxInfo& info = sandbox->record.info;
     if (!MaySee(caller, info) || !Matches(info, filter)) continue;
     NoticeIfLost(*sandbox);
-    if (Alive(*sandbox) || filter.include_ended) found.push_back(info);
+    if (Alive(*sandbox) || filter.include_ended) offer(info);
   }
-  std::ranges::sort(found, {}, &SandboxInfo::created_at);
+  std::vector<SandboxInfo> found;
+  found.reserve(first.size());
+  for (auto& [place, info] : first) found.push_back(std::move(info));
   co_return found;
+}
+
+Task<> Sandboxes::Lose(std::string id, std::string reason) {
+  std::vector<std::shared_ptr<Sandbox>> ending;
+  for (const auto& [listed, sandbox] : live_) {
+    if (!id.empty() && listed != id) continue;
+    if (Alive(*sandbox)) Mark(*sandbox, SandboxState::kLost, reason);
+    ending.push_back(sandbox);
+  }
+  for (const std::shared_ptr<Sandbox>& sandbox : ending) DSEC_CO_TRY(co_await Bury(sandbox));
+  co_return Ok();
 }
 
 Task<SandboxInfo> Sandboxes::Stop(SandboxRef ref) {
@@ -155,7 +180,8 @@ Task<Use> Sandboxes::EnterOrRecall(SandboxRef ref) {
     DSEC_CO_LET(sandbox, co_await Recall(ref));
   }
   const auto worker = live_.find(ref.caller.worker);
-  const Use use(sandbox, worker != live_.end() ? worker->second : nullptr);
+  const Use use(sandbox, !ref.caller.worker.empty(),
+                worker != live_.end() ? worker->second : nullptr);
   Wake(*sandbox);
   if (Paused(*sandbox)) DSEC_CO_TRY(co_await Resume(sandbox));
   co_return use;
@@ -171,6 +197,7 @@ void Sandboxes::Mark(Sandbox& sandbox, SandboxState state, std::string reason) {
   SandboxInfo& info = sandbox.record.info;
   info.state = state;
   info.reason = std::move(reason);
+  Count(sandbox);
   info.ended_at = Tidy(WallTime());
   info.paused_at.reset();
   info.paused_by.reset();

@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "base/turns.h"
 #include "model/image.h"
 #include "model/sandbox_service.h"
 #include "model/state_store.h"
@@ -12,7 +13,6 @@
 #include "node/sandbox.h"
 #include "node/startup.h"
 #include "node/steward.h"
-#include "node/turns.h"
 
 namespace dsec::node {
 
@@ -36,6 +36,7 @@ class Sandboxes {
   Task<SandboxInfo> Get(SandboxRef ref);
   Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter);
   Task<SandboxInfo> Stop(SandboxRef ref);
+  Task<> Lose(std::string id, std::string reason);
   Task<std::vector<SandboxInfo>> Fork(SandboxRef ref, std::string op_id, int count, bool memory);
 
   // Resumes it if it is paused. Fails if it has ended.
@@ -53,6 +54,7 @@ class Sandboxes {
 
   Host& GetHost() { return host_; }
   const std::string& Name() const { return name_; }
+  const Holdings& Held() const { return held_; }
 
   // Starts a sandbox that is neither listed nor recorded, and ends with the result, its owner or
   // the server. It needs no place, or a full node could grade nothing.
@@ -70,12 +72,15 @@ class Sandboxes {
     return {info.project, kind, info.id};
   }
 
-  // The id follows from the op_id, so finding a repeat needs no second index.
-  std::string IdFor(const Caller& caller, const std::string& op_id) const;
+  std::string IdFor(const Caller& caller, const std::string& op_id) const {
+    return name_ + CreateKey(caller, op_id);
+  }
+  // Brings its project's holding up to date with whether it is alive.
+  void Count(Sandbox& sandbox);
   std::shared_ptr<Sandbox> Admit(Record record, Place place);
   // By `deadline`, on the steady clock.
   Task<Place> TakePlace(const SandboxInfo& info, double deadline);
-  // Fails if the caller is a worker that has ended, so that it leaves nothing behind.
+  // Fails if the caller is a worker of this node that has ended, so that it leaves nothing behind.
   Result<> CheckWorker(const Caller& caller) const;
   std::string JournalPath(const std::string& id) const;
   Task<> RecoverRecords();
@@ -131,6 +136,7 @@ class Sandboxes {
                 INT64_MAX};
   std::unordered_map<std::string, std::shared_ptr<Sandbox>> live_;
   std::unordered_map<std::string, std::weak_ptr<Sandbox>> workers_;  // By their key's hash.
+  Holdings held_;
   Turns creating_;
   bool watching_relay_ = false;
   double next_expiry_ = kForever;

@@ -3,22 +3,21 @@
 #include <fmt/format.h>
 
 #include "base/sha256.h"
-#include "base/text.h"
 #include "model/egress.h"
+#include "model/local_node.h"
 #include "node/checks.h"
 
 namespace dsec::node {
 
-Result<std::string> EquipWorker(SandboxSpec& spec) {
+Result<std::string> EquipWorker(SandboxSpec& spec, std::string_view node) {
   constexpr const char* kUrl = "DSEC_URL";
   constexpr const char* kKey = "DSEC_API_KEY";
-  constexpr size_t kKeyBytes = 24;
   if (spec.job.empty()) return Fail(Code::kInvalidArgument, "a worker needs a job");
   if (spec.secrets.contains(kKey) || spec.context.env.contains(kKey)) {
     return Fail(Code::kInvalidArgument, fmt::format("a worker's {} is the server's to set", kKey));
   }
   spec.context.env.try_emplace(kUrl, fmt::format("http://{}", kApiHost));
-  return HashOfWorkerKey(spec.secrets[kKey] = "dsec_" + RandomHex(kKeyBytes));
+  return HashOfWorkerKey(spec.secrets[kKey] = NewWorkerKey(node));
 }
 
 // Without the prefix, of which E2B's clients need their own.

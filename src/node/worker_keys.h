@@ -12,7 +12,7 @@
 namespace dsec::node {
 
 // Gives a worker's spec a new key and the API's address. Returns the key's hash.
-Result<std::string> EquipWorker(SandboxSpec& spec);
+Result<std::string> EquipWorker(SandboxSpec& spec, std::string_view node);
 std::string HashOfWorkerKey(std::string_view key);
 
 // A worker's rules always end in its way to the API, which is not the caller's to give or take.

@@ -18,6 +18,7 @@ inline constexpr const char* kSteps = "steps/";
 inline constexpr const char* kNotes = "notes/";
 inline constexpr const char* kPins = "pins/";
 inline constexpr const char* kHolds = "holds/";
+inline constexpr const char* kMembers = "members/";
 inline constexpr const char* kSweeps = "sweeps/";
 inline constexpr const char* kDamaged = "damaged/";
 inline constexpr const char* kTemporary = "tmp/";

@@ -122,6 +122,21 @@ Result<Store> JoinStore(const StoreSettings& settings, const std::string& data_d
   return store;
 }
 
+Result<> CheckSharedWith(const Store& store, const std::string& name,
+                         const std::vector<std::string>& members) {
+  return Within(kRejoinPatience, store, [=]() -> Result<> {
+    for (const std::string& member : members) {
+      DSEC_LET(const bool marked, store.objects->Exists(kMembers + member));
+      if (marked) break;
+      if (member != members.back()) continue;
+      return Fail(Code::kInvalidArgument,
+                  "the store " + store.objects->Location() +
+                      " is not the cluster's: give every node the same --store");
+    }
+    return store.objects->Put(kMembers + name, "dsec-member 1\n");
+  });
+}
+
 Result<> LeaveStore(const StoreSettings& settings, const std::string& data_dir) {
   DSEC_LET(const Membership member, ReadMembership(data_dir + "/node"));
   if (member.location.empty()) return {};

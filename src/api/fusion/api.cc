@@ -78,14 +78,54 @@ Task<> Attempt(CallService& calls, std::shared_ptr<Pending> pending) {
   co_return Ok();
 }
 
+Task<> RunHere(CallService& calls, const ServerSettings& settings, http::Exchange& exchange,
+               Caller caller, std::string image) {
+  const http::Request& head = exchange.Head();
+  const auto pending = std::make_shared<Pending>();
+  pending->caller = std::move(caller);
+  RequestBody bytes(exchange);
+  const native::JsonBody body{bytes, head.content_length, settings};
+  DSEC_CO_LET(pending->request, co_await ReadRunCode(body));
+  pending->request.program.image = std::move(image);
+  const auto alive = std::make_shared<http::Exchange*>(&exchange);
+  const Wanted wanted = [weak = std::weak_ptr(alive)] {
+    const auto held = weak.lock();
+    return held && !(*held)->ClientGone();
+  };
+  pending->request.program.wanted = pending->request.run.wanted = wanted;
+  exchange.GetLoop().Start("run code", Attempt(calls, pending));
+
+  // A client's timeout counts silence, so spaces before the JSON keep it waiting in a long queue.
+  constexpr double kLongestSilence = 5;
+  bool begun = false;
+  while (!pending->reply) {
+    const bool done = co_await pending->done.Wait(kLongestSilence);
+    if (done) break;
+    if (!std::exchange(begun, true)) exchange.Stream(kJson);
+    DSEC_CO_TRY(co_await exchange.Write(" "));
+  }
+  Result<std::string>& reply = *pending->reply;
+  if (!reply && !begun && Describe(reply.error().code).fault != Fault::kWorkload) {
+    co_return Fail(reply.error());
+  }
+  if (!reply) LogFault(head, reply.error());
+  http::Response response{200, kJson, reply ? std::move(*reply) : Unserved(reply.error())};
+  if (begun) co_return co_await exchange.Write(response.body);
+  co_return co_await exchange.Send(std::move(response));
+}
+
+std::string TargetWithoutKey(const native::Query& query) {
+  std::string target = std::string(kRoute) + "?image=";
+  for (const char byte : query.Text("image")) target += "%" + Hex(std::string_view(&byte, 1));
+  return target;
+}
+
+using CodeServer = std::function<Task<>(http::Exchange&, Caller, const native::Query&)>;
+
 class FusionApi : public http::Handler {
  public:
-  FusionApi(CallService& calls, Authenticator authenticate, ServerSettings settings,
-            http::Handler& rest)
-      : calls_(calls),
-        authenticate_(std::move(authenticate)),
-        settings_(std::move(settings)),
-        rest_(rest) {}
+  FusionApi(CodeServer serve, Authenticator authenticate, http::Handler& rest)
+      : serve_(std::move(serve)), authenticate_(std::move(authenticate)), rest_(rest) {}
 
   Task<> Handle(http::Exchange& exchange) override {
     return IsOurs(exchange.Head()) ? RunCodeFor(exchange) : rest_.Handle(exchange);
@@ -112,43 +152,17 @@ class FusionApi : public http::Handler {
     const auto query = native::Query::Parse(head.query, "key image");
     if (!query) co_return Fail(Code::kInvalidArgument, "the URL takes only key=KEY and image=NAME");
     DSEC_CO_LET(std::string key, KeyOf(head, *query));
-    const auto pending = std::make_shared<Pending>();
-    DSEC_CO_LET(pending->caller, co_await authenticate_(std::move(key)));
-    pending->caller.request_id = head.id;
-    RequestBody bytes(exchange);
-    const native::JsonBody body{bytes, head.content_length, settings_};
-    DSEC_CO_LET(pending->request, co_await ReadRunCode(body));
-    pending->request.program.image = query->Text("image");
-    const auto alive = std::make_shared<http::Exchange*>(&exchange);
-    const Wanted wanted = [weak = std::weak_ptr(alive)] {
-      const auto held = weak.lock();
-      return held && !(*held)->ClientGone();
-    };
-    pending->request.program.wanted = pending->request.run.wanted = wanted;
-    exchange.GetLoop().Start("run code", Attempt(calls_, pending));
-
-    // A client's timeout counts silence, so spaces before the JSON keep it waiting in a long queue.
-    constexpr double kLongestSilence = 5;
-    bool begun = false;
-    while (!pending->reply) {
-      const bool done = co_await pending->done.Wait(kLongestSilence);
-      if (done) break;
-      if (!std::exchange(begun, true)) exchange.Stream(kJson);
-      DSEC_CO_TRY(co_await exchange.Write(" "));
-    }
-    Result<std::string>& reply = *pending->reply;
-    if (!reply && !begun && Describe(reply.error().code).fault != Fault::kWorkload) {
-      co_return Fail(reply.error());
-    }
-    if (!reply) LogFault(head, reply.error());
-    http::Response response{200, kJson, reply ? std::move(*reply) : Unserved(reply.error())};
-    if (begun) co_return co_await exchange.Write(response.body);
-    co_return co_await exchange.Send(std::move(response));
+    DSEC_CO_LET(Caller caller, co_await authenticate_(head, std::move(key)));
+    if (caller.role < Role::kUser)
+      co_return Fail(Code::kPermissionDenied, "a viewer cannot run code");
+    if (!caller.worker.empty())
+      co_return Fail(Code::kUnauthenticated, "a worker's key cannot run code");
+    caller.request_id = head.id;
+    co_return co_await serve_(exchange, std::move(caller), *query);
   }
 
-  CallService& calls_;
+  CodeServer serve_;
   Authenticator authenticate_;
-  ServerSettings settings_;
   http::Handler& rest_;
 };
 
@@ -157,8 +171,20 @@ class FusionApi : public http::Handler {
 
 std::unique_ptr<http::Handler> MakeFusionApi(CallService& calls, Authenticator authenticate,
                                              ServerSettings settings, http::Handler& rest) {
-  return std::make_unique<fusion::FusionApi>(calls, std::move(authenticate), std::move(settings),
-                                             rest);
+  const auto serve = [&calls, settings = std::move(settings)](
+                         http::Exchange& exchange, Caller caller, const native::Query& query) {
+    return fusion::RunHere(calls, settings, exchange, std::move(caller), query.Text("image"));
+  };
+  return std::make_unique<fusion::FusionApi>(serve, std::move(authenticate), rest);
+}
+
+std::unique_ptr<http::Handler> MakeFusionApi(FusionRelay relay, Authenticator authenticate,
+                                             http::Handler& rest) {
+  const auto serve = [relay = std::move(relay)](http::Exchange& exchange, Caller caller,
+                                                const native::Query& query) {
+    return relay(exchange, std::move(caller), fusion::TargetWithoutKey(query));
+  };
+  return std::make_unique<fusion::FusionApi>(serve, std::move(authenticate), rest);
 }
 
 }  // namespace dsec

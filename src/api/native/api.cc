@@ -31,18 +31,12 @@ Result<std::string> BearerKey(const http::Request& request) {
   return std::string(Trim(header.substr(kScheme.size())));
 }
 
-// Which sandboxes and jobs it sees is for the service to decide.
-bool OpenToWorkers(const Route& route) {
-  const std::string_view pattern = route.pattern;
-  if (pattern.starts_with("/v1/sandboxes")) return !pattern.ends_with("/pack");
-  return route.method == "GET" && (pattern.starts_with("/v1/jobs") || pattern == "/v1/images" ||
-                                   pattern == "/v1/images/{name}");
-}
-
 class NativeApi : public http::Handler {
  public:
-  NativeApi(Services services, Authenticator authenticate, ServerSettings settings)
-      : services_(services),
+  NativeApi(RouteServer serve, const Administration& administration, Authenticator authenticate,
+            ServerSettings settings)
+      : serve_(std::move(serve)),
+        administration_(administration),
         authenticate_(std::move(authenticate)),
         settings_(std::move(settings)) {
     for (const Route& route : routes_) router_.Add(route.method, route.pattern);
@@ -65,7 +59,7 @@ class NativeApi : public http::Handler {
     http::Response response{Describe(error.code).http_status, kJsonType,
                             JsonObject().Add("error", Encode(error, request.id)).Finish().text};
     if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-    if (response.status == 503) response.headers.emplace_back("Retry-After", "1");
+    if (Describe(error.code).retryable) response.headers.emplace_back("Retry-After", "1");
     return response;
   }
 
@@ -101,20 +95,19 @@ class NativeApi : public http::Handler {
   Task<> ServeWithKey(http::Exchange& exchange) {
     const http::Request& request = exchange.Head();
     DSEC_CO_LET(std::string key, BearerKey(request));
-    DSEC_CO_LET(Caller caller, co_await authenticate_(std::move(key)));
+    DSEC_CO_LET(Caller caller, co_await authenticate_(request, std::move(key)));
     caller.request_id = request.id;
     DSEC_CO_LET(http::Router::Match match, router_.Find(request.method, request.path));
     const Route& route = routes_[match.route];
-    if (!caller.worker.empty() && !OpenToWorkers(route)) {
-      co_return Fail(Code::kPermissionDenied,
-                     "a worker's key can only use its job's sandboxes, and look at images");
-    }
+    DSEC_CO_TRY(CheckRights(caller, route));
     DSEC_CO_LET(Query query, Query::Parse(request.query, route.parameters));
     Call call(exchange, settings_, std::move(caller), std::move(match.arguments), std::move(query));
-    co_return co_await route.serve(call, services_);
+    if (route.administer != nullptr) co_return co_await route.administer(call, administration_);
+    co_return co_await serve_(route, call);
   }
 
-  Services services_;
+  RouteServer serve_;
+  const Administration& administration_;
   Authenticator authenticate_;
   ServerSettings settings_;
   std::vector<Route> routes_ = AllRoutes();
@@ -127,7 +120,7 @@ std::vector<Route> AllRoutes() {
   std::vector<Route> all;
   for (const auto routes :
        {SandboxRoutes(), JobRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(), CallRoutes(),
-        NetworkRoutes(), VerifyRoutes(), DesktopRoutes()}) {
+        NetworkRoutes(), VerifyRoutes(), DesktopRoutes(), AdminRoutes()}) {
     all.insert(all.end(), routes.begin(), routes.end());
   }
   return all;
@@ -135,10 +128,20 @@ std::vector<Route> AllRoutes() {
 
 }  // namespace native
 
+std::unique_ptr<http::Handler> MakeNativeApi(native::RouteServer serve,
+                                             const native::Administration& administration,
+                                             Authenticator authenticate, ServerSettings settings) {
+  return std::make_unique<native::NativeApi>(std::move(serve), administration,
+                                             std::move(authenticate), std::move(settings));
+}
+
 std::unique_ptr<http::Handler> MakeNativeApi(native::Services services, Authenticator authenticate,
                                              ServerSettings settings) {
-  return std::make_unique<native::NativeApi>(services, std::move(authenticate),
-                                             std::move(settings));
+  const auto serve = [services](const native::Route& route, native::Call& call) {
+    return route.serve(call, services);
+  };
+  return MakeNativeApi(serve, services.administration, std::move(authenticate),
+                       std::move(settings));
 }
 
 http::Options HttpOptions(const ServerSettings& settings) {

@@ -36,6 +36,7 @@ class Call : public ByteSource {
   JsonBody Body() { return {*this, exchange_.Head().content_length, settings_}; }
   // JSON in a part of the body.
   JsonBody Body(ByteSource& part) const { return {part, std::nullopt, settings_}; }
+  http::Exchange& GetExchange() { return exchange_; }
   Loop& GetLoop() { return exchange_.GetLoop(); }
 
   Task<> WhileConnected(Task<> work) { return exchange_.WhileConnected(std::move(work)); }
@@ -50,8 +51,6 @@ class Call : public ByteSource {
   // If `source` fails midway, the client sees a broken transfer, or the error if it asked for
   // frames.
   Task<> ReplyBytes(ByteSource& source, std::string_view content_type);
-  // Turns the connection into a plain one, as Exchange::Upgrade does.
-  Task<Socket*> ReplyTcp() { return exchange_.Upgrade("tcp"); }
 
   // A stream of JSON lines. The first line begins it too.
   Task<> BeginLines();

@@ -17,8 +17,7 @@ void ReadRunOptions(Fields& fields, Command& command) {
 
 }  // namespace
 
-Task<SandboxSpec> ReadSandboxSpec(JsonBody body) {
-  DSEC_CO_LET(const json::object object, co_await ReadObject(body));
+Result<SandboxSpec> ConvertSandboxSpec(const json::object& object) {
   SandboxSpec spec;
   Fields fields(object);
   fields.Optional("op_id", spec.op_id)
@@ -37,15 +36,21 @@ Task<SandboxSpec> ReadSandboxSpec(JsonBody body) {
       .Optional("job", spec.job)
       .Optional("worker", spec.worker)
       .Optional("labels", spec.labels)
+      .Optional("node_labels", spec.node_labels)
       .Optional("secrets", spec.secrets)
       .Optional("ready", spec.ready)
       .Optional("ready_timeout", spec.ready_timeout);
   ReadContext(fields, spec.context);
   ReadStart(fields, spec.start, spec.start_image_command);
-  DSEC_CO_TRY(fields.Finish());
+  DSEC_TRY(fields.Finish());
   if (spec.pause_after == 0.0) spec.pause_after = kForever;
   if (spec.stop_after == 0.0) spec.stop_after = kForever;
-  co_return spec;
+  return spec;
+}
+
+Task<SandboxSpec> ReadSandboxSpec(JsonBody body) {
+  DSEC_CO_LET(const json::object object, co_await ReadObject(body));
+  co_return ConvertSandboxSpec(object);
 }
 
 Task<Command> ReadCommand(JsonBody body) {

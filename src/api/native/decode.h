@@ -35,6 +35,7 @@ struct SignalSpec {
   int signal = 0;
 };
 
+Result<SandboxSpec> ConvertSandboxSpec(const boost::json::object& object);
 Task<SandboxSpec> ReadSandboxSpec(JsonBody body);
 Task<Command> ReadCommand(JsonBody body);
 Task<ShellSpec> ReadShellSpec(JsonBody body);

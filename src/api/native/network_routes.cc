@@ -2,7 +2,6 @@
 
 #include "api/native/fields.h"
 #include "api/native/routes.h"
-#include "base/sockets.h"
 #include "base/text.h"
 
 namespace dsec::native {
@@ -25,9 +24,8 @@ Task<> OpenPort(Call& call, const Services& services) {
   const int64_t port = std::clamp<int64_t>(ParseInt(call.Name()).value_or(0), 0, INT32_MAX);
   DSEC_CO_LET(PortStream inner,
               co_await services.sandboxes.OpenPort(call.Box(), static_cast<int>(port)));
-  DSEC_CO_LET(Socket* const outer, co_await call.ReplyTcp());
-  const Inspection none;
-  co_return co_await Couple(call.GetLoop(), *outer, inner.socket, none);
+  http::Channel far(std::move(inner.socket));
+  co_return co_await call.GetExchange().Tunnel("tcp", far);
 }
 
 constexpr auto kNetworkRoutes = std::to_array<Route>({

@@ -85,7 +85,27 @@ Result<SandboxFilter> Query::Filter() const {
   SandboxFilter filter{.job = Text("job")};
   DSEC_LET(filter.include_ended, Flag("all"));
   DSEC_LET(filter.labels, Assignments("label"));
+  DSEC_LET(filter.limit, Limit(filter.limit));
+  const std::string cursor = Text("after");
+  if (cursor.empty()) return filter;
+  const std::vector<std::string_view> parts = Split(cursor, '.');
+  const std::optional<int64_t> time = ParseInt(parts.front());
+  if (!time || parts.size() != 2) return Bad("after", "must be the \"next\" of an earlier page");
+  filter.after = {*time, std::string(parts.back())};
   return filter;
+}
+
+Result<size_t> Query::Limit(size_t usual) const {
+  constexpr int64_t kLargestPage = 10000;
+  const std::string text = Text("limit");
+  if (text.empty()) return usual;
+  const int64_t limit = ParseInt(text).value_or(0);
+  if (limit >= 1 && limit <= kLargestPage) return limit;
+  return Bad("limit", fmt::format("must be from 1 to {}", kLargestPage));
+}
+
+std::string CursorAt(const ListPlace& place) {
+  return fmt::format("{}.{}", place.first, place.second);
 }
 
 }  // namespace dsec::native

@@ -21,16 +21,20 @@ class Query {
   std::string Text(std::string_view name) const;
   Result<bool> Flag(std::string_view name) const;
   Result<int64_t> Offset(std::string_view name) const;
+  Result<size_t> Limit(size_t usual) const;                    // From "limit".
   Result<StringMap> Assignments(std::string_view name) const;  // Each is KEY=VALUE.
 
   Result<FileRef> File() const;             // From "path", "user" and "op_id".
   Result<std::optional<int>> Mode() const;  // From "mode".
-  Result<SandboxFilter> Filter() const;     // From "job", "label" and "all".
+  Result<SandboxFilter> Filter() const;     // From "job", "label", "all", "limit" and "after".
 
  private:
   explicit Query(http::Pairs pairs) : pairs_(std::move(pairs)) {}
 
   http::Pairs pairs_;
 };
+
+// What "after" takes.
+std::string CursorAt(const ListPlace& place);
 
 }  // namespace dsec::native

@@ -15,7 +15,12 @@ struct Route {
   std::string_view pattern;
   Task<> (*serve)(Call& call, const Services& services);
   std::string_view parameters;  // Of the query, with spaces between.
+  // In place of `serve`, for one that needs no node.
+  Task<> (*administer)(Call& call, const Administration& administration) = nullptr;
 };
+
+// Fails as kPermissionDenied unless the caller's role allows the route.
+Result<> CheckRights(const Caller& caller, const Route& route);
 
 // Refuses a name for a new image that listings would hide and a clean-up remove.
 Result<> CheckTargetName(std::string_view name);
@@ -29,6 +34,7 @@ std::span<const Route> CallRoutes();
 std::span<const Route> NetworkRoutes();
 std::span<const Route> VerifyRoutes();
 std::span<const Route> DesktopRoutes();
+std::span<const Route> AdminRoutes();
 std::vector<Route> AllRoutes();
 
 }  // namespace dsec::native

@@ -1,6 +1,8 @@
 #include <array>
 
+#include "api/native/batch.h"
 #include "api/native/streamed.h"
+#include "cluster/quotas.h"
 #include "workflow/leaks/leaks.h"
 
 namespace dsec::native {
@@ -12,10 +14,40 @@ Task<> Create(Call& call, const Services& services) {
   co_return co_await call.Reply(Encode(sandbox), 201);
 }
 
+Task<Json> CreateAs(const Call& call, SandboxService& sandboxes, SandboxSpec spec) {
+  DSEC_CO_LET(const SandboxInfo sandbox, co_await sandboxes.Create(call.Who(), std::move(spec)));
+  co_return Encode(sandbox);
+}
+
+Task<> StopByName(const Call& call, SandboxService& sandboxes, std::string id) {
+  const SandboxRef box{call.Who(), std::move(id)};
+  DSEC_CO_TRY(co_await sandboxes.Stop(box));
+  co_return Ok();
+}
+
+Task<> CreateMany(Call& call, const Services& services) {
+  constexpr int kAtOnce = 128;
+  const BatchWork work{
+      .create = [&](const SandboxSpec& spec,
+                    std::string_view /*json*/) { return CreateAs(call, services.sandboxes, spec); },
+      .stop = [&](std::string id) { return StopByName(call, services.sandboxes, std::move(id)); },
+      .at_once = kAtOnce,
+      .rate = services.administration.quotas.RateOf(call.Who().project)};
+  co_return co_await ServeBatch(call, work);
+}
+
 Task<> List(Call& call, const Services& services) {
-  DSEC_CO_LET(const SandboxFilter filter, call.Parameters().Filter());
-  DSEC_CO_LET(const auto sandboxes, co_await services.sandboxes.List(call.Who(), filter));
-  co_return co_await call.Reply(EncodeList("sandboxes", sandboxes));
+  DSEC_CO_LET(SandboxFilter filter, call.Parameters().Filter());
+  const size_t limit = filter.limit;
+  if (limit != SIZE_MAX) ++filter.limit;  // Tells whether more follow.
+  DSEC_CO_LET(auto sandboxes, co_await services.sandboxes.List(call.Who(), filter));
+  std::optional<std::string> next;
+  if (sandboxes.size() > limit) {
+    sandboxes.pop_back();
+    next = CursorAt(PlaceInList(sandboxes.back().created_at, sandboxes.back().id));
+  }
+  Json page = JsonObject().Add("sandboxes", EncodeEach(sandboxes)).Add("next", next).Finish();
+  co_return co_await call.Reply(std::move(page));
 }
 
 Task<> Get(Call& call, const Services& services) {
@@ -103,7 +135,8 @@ Task<Json> Fork(Call& call, const Services& services, Feed& /*feed*/) {
 
 constexpr auto kSandboxRoutes = std::to_array<Route>({
     {"POST", "/v1/sandboxes", Create},
-    {"GET", "/v1/sandboxes", List, "job label all"},
+    {"GET", "/v1/sandboxes", List, "job label all limit after"},
+    {"POST", "/v1/sandboxes/batch", CreateMany},
     {"GET", "/v1/sandboxes/{id}", Get},
     {"DELETE", "/v1/sandboxes/{id}", Stop},
     {"POST", "/v1/sandboxes/{id}/pause", Pause},

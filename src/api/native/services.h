@@ -6,6 +6,11 @@
 #include "model/layer_mounts.h"
 #include "model/sandbox_service.h"
 
+namespace dsec::cluster {
+class Fleet;
+class Keys;
+class Quotas;
+}  // namespace dsec::cluster
 namespace dsec::judge {
 class Judge;
 }
@@ -15,7 +20,16 @@ class Registry;
 
 namespace dsec::native {
 
-// What the routes are served by.
+// What the routes about projects, keys and nodes are served by.
+struct Administration {
+  cluster::Keys& keys;
+  cluster::Fleet& fleet;
+  cluster::Quotas& quotas;
+  // Whether the caller's project has an image or a function.
+  std::function<Task<bool>(Caller)> has_belongings;
+};
+
+// What the other routes are served by.
 struct Services {
   SandboxService& sandboxes;
   ImageService& images;
@@ -24,6 +38,7 @@ struct Services {
   CallService& calls;
   judge::Judge& judge;
   functions::Registry& functions;
+  const Administration& administration;
 };
 
 }  // namespace dsec::native

@@ -11,10 +11,9 @@ struct Operation {
   std::optional<Result<Json>> outcome;
 };
 
-Task<> RunOperation(Call& call, const Services& services, LongWork work,
-                    std::shared_ptr<Operation> operation) {
+Task<> RunOperation(const LongWork& work, std::shared_ptr<Operation> operation) {
   try {
-    operation->outcome = co_await work(call, services, operation->feed);
+    operation->outcome = co_await work(operation->feed);
   } catch (const std::exception& exception) {
     operation->outcome = Fail(Code::kInternal, exception.what());
   }
@@ -22,14 +21,26 @@ Task<> RunOperation(Call& call, const Services& services, LongWork work,
   co_return Ok();
 }
 
+// Those that are ready go out in one write.
+std::optional<Json> TakeLines(Feed& feed) {
+  constexpr size_t kEnough = 64 << 10;
+  std::optional<Json> lines = feed.TakeLine();
+  while (lines && lines->text.size() < kEnough) {
+    const std::optional<Json> next = feed.TakeLine();
+    if (!next) break;
+    lines->text.append("\n").append(next->text);
+  }
+  return lines;
+}
+
 }  // namespace
 
-Task<> ServeLines(Call& call, const Services& services, LongWork work) {
+Task<> ServeLines(Call& call, LongWork work) {
   const auto operation = std::make_shared<Operation>();
-  call.GetLoop().Start("long operation", RunOperation(call, services, work, operation));
+  call.GetLoop().Start("long operation", RunOperation(work, operation));
   bool begun = false;
   while (true) {
-    std::optional<Json> line = operation->feed.TakeLine();
+    std::optional<Json> line = TakeLines(operation->feed);
     if (!line) {
       if (operation->outcome) break;
       const bool changed = co_await operation->feed.Changed().Wait(kHeartbeatInterval);

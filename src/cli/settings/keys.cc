@@ -1,6 +1,7 @@
 #include "cli/settings/keys.h"
 
 #include "base/text.h"
+#include "cluster/etcd_store.h"
 #include "egress/policy.h"
 #include "workflow/verify/hooks.h"
 
@@ -16,6 +17,7 @@ constexpr int64_t kMany = 1'000'000'000;
 constexpr int64_t kMaxTasks = 4'194'304;  // The kernel's own bound.
 constexpr double kLong = 1e9;
 constexpr double kShort = 0.001;
+constexpr std::string_view kFile = "the path of a file";
 
 bool IsAddress(std::string_view text) {
   const size_t colon = text.rfind(':');
@@ -53,6 +55,20 @@ bool IsProxy(std::string_view text) { return text.empty() || egress::Proxy::Pars
 
 bool IsTarget(std::string_view text) { return text.empty() || egress::ParseTarget(text); }
 
+bool IsAdvertised(std::string_view text) {
+  return text.empty() || (IsAddress(text) && !text.ends_with(":0"));
+}
+
+Result<> CheckEtcd(const std::string& url) {
+  DSEC_TRY(EtcdAddress(url));
+  return {};
+}
+
+Result<> CheckLabel(const std::string& text) {
+  if (text.find('=') != std::string::npos && text[0] != '=') return {};
+  return Fail(Code::kInvalidArgument, "'" + text + "' is not KEY=VALUE");
+}
+
 Result<> CheckOpening(const std::string& text) {
   DSEC_TRY(egress::Charter::ParseOpening(text));
   return {};
@@ -71,8 +87,8 @@ Result<> CheckHook(const std::string& text) {
 }  // namespace
 
 std::vector<SettingKey> KeysOf(Settings& settings) {
-  auto& [server, sandbox, node, memory, cpu, vm, image, store, call, network, grading, services,
-         languages] = settings;
+  auto& [server, cluster, sandbox, node, memory, cpu, vm, image, store, call, network, grading,
+         services, languages] = settings;
   return {
       {"server", "listen", Text{&server.listen, IsAddress, "HOST:PORT, such as 127.0.0.1:7437"}},
       {"server", "data_dir", Text{&server.data_dir, IsPath, "the path of a folder"}},
@@ -83,6 +99,23 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
       {"server", "max_requests", Whole{&server.max_requests, 1, kMany}},
       {"server", "max_queued", Whole{&server.max_queued, 0, kMany}},
       {"server", "queue_timeout", Real{&server.queue_timeout, 0, kLong}},
+      {"server", "tls_cert", Text{&server.tls_cert, IsText, kFile}},
+      {"server", "tls_key", Text{&server.tls_key, IsText, kFile}},
+
+      {"cluster", "etcd", ListSetting{&cluster.etcd, CheckEtcd}},
+      {"cluster", "etcd_ca", Text{&cluster.etcd_ca, IsText, kFile}},
+      {"cluster", "etcd_cert", Text{&cluster.etcd_cert, IsText, kFile}},
+      {"cluster", "etcd_key", Text{&cluster.etcd_key, IsText, kFile}},
+      {"cluster", "prefix", Text{&cluster.prefix, IsPath, "text, such as /dsec"}},
+      {"cluster", "secret_file", Text{&cluster.secret_file, IsText, kFile}},
+      {"cluster", "admin_key_file", Text{&cluster.admin_key_file, IsText, kFile}},
+      {"cluster", "advertise",
+       Text{&cluster.advertise, IsAdvertised, "HOST:PORT, such as 192.0.2.1:7437"}},
+      {"cluster", "labels", ListSetting{&cluster.labels, CheckLabel}},
+      {"cluster", "overflow", FlagSetting{&cluster.overflow}},
+      {"cluster", "lease_ttl", Real{&cluster.lease_ttl, 2, 3600}},
+      {"cluster", "lost_after", Real{&cluster.lost_after, 0, kLong}},
+      {"cluster", "keep_claims", Real{&cluster.keep_claims, 60, kLong}},
 
       {"sandbox", "cpus", Real{&sandbox.limits.cpus, 0.01, 8192}},
       {"sandbox", "memory_mb", Whole{&sandbox.limits.memory_mb, 1, kMany}},

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "cli/display/suggestion.h"
 #include "cli/settings/keys.h"
 #include "jail/plan.h"
@@ -194,6 +195,32 @@ Result<> ApplyFlag(const Keys& keys, std::string name, const std::optional<std::
   return Invalid(fmt::format("--{} {}", name, assigned.error().message));
 }
 
+Result<> ApplyListFlag(const Keys& keys, std::string_view name, std::string_view flag,
+                       const std::vector<std::string>& values) {
+  if (values.empty()) return {};
+  const auto& list =
+      std::get<ListSetting>(std::ranges::find(keys, name, &SettingKey::name)->setting);
+  for (const std::string& value : values) {
+    if (const Result<> checked = list.check(value); !checked) return Fail(flag, checked.error());
+  }
+  *list.value = values;
+  return {};
+}
+
+Result<> ApplyClusterFlags(const Keys& keys, const SettingsFlags& flags) {
+  DSEC_TRY(ApplyFlag(keys, "tls_cert", flags.tls_cert));
+  DSEC_TRY(ApplyFlag(keys, "tls_key", flags.tls_key));
+  DSEC_TRY(ApplyFlag(keys, "secret_file", flags.secret_file));
+  DSEC_TRY(ApplyFlag(keys, "admin_key_file", flags.admin_key_file));
+  DSEC_TRY(ApplyFlag(keys, "advertise", flags.advertise));
+  std::vector<std::string> urls;
+  for (const std::string& given : flags.etcd) {
+    for (const std::string_view url : Split(given, ',')) urls.emplace_back(Trim(url));
+  }
+  DSEC_TRY(ApplyListFlag(keys, "etcd", "--etcd", urls));
+  return ApplyListFlag(keys, "labels", "--label", flags.labels);
+}
+
 bool IsFolder(const std::string& location) {
   return !location.empty() && location.find("://") == std::string::npos;
 }
@@ -226,6 +253,12 @@ Result<Settings> ParseSettings(std::string_view text, const std::string& file) {
   const std::filesystem::path folder = std::filesystem::path(file).parent_path();
   settings.server.data_dir = folder / settings.server.data_dir;
   if (IsFolder(settings.store.location)) settings.store.location = folder / settings.store.location;
+  ClusterSettings& cluster = settings.cluster;
+  for (std::string* path :
+       {&settings.server.tls_cert, &settings.server.tls_key, &cluster.etcd_ca, &cluster.etcd_cert,
+        &cluster.etcd_key, &cluster.secret_file, &cluster.admin_key_file}) {
+    if (!path->empty()) *path = folder / *path;
+  }
   return settings;
 }
 
@@ -240,6 +273,8 @@ Result<Settings> LoadSettings(const SettingsFlags& flags) {
   DSEC_TRY(ApplyFlag(keys, "data_dir", flags.data_dir));
   DSEC_TRY(ApplyFlag(keys, "listen", flags.listen));
   DSEC_TRY(ApplyFlag(keys, "log_level", flags.log_level));
+  DSEC_TRY(ApplyClusterFlags(keys, flags));
+  settings.cluster.overflow |= flags.overflow;
   if (flags.store && flags.store->empty()) {
     return Invalid("--store must be a folder or s3://BUCKET/PREFIX");
   }

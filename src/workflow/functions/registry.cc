@@ -13,7 +13,6 @@
 namespace dsec::functions {
 namespace {
 
-constexpr std::string_view kRecordKind = "function";
 constexpr size_t kMaxRecordMb = 8;
 constexpr size_t kMaxWord = 128;
 constexpr size_t kQuotedOutput = 2000;
@@ -108,8 +107,7 @@ Registry::Registry(Loop& loop, CallService& calls, ImageService& images, StateSt
     : store_(store),
       settings_(std::move(settings)),
       executables_(loop, calls, images, settings_),
-      cache_(settings_.call.result_cache_mb << 20),
-      writing_("a turn to register a function", 1, settings_.call.max_queued) {}
+      cache_(settings_.call.result_cache_mb << 20) {}
 
 Task<Function> Registry::Register(Caller caller, std::string name, FunctionSpec spec) {
   DSEC_CO_LET(const StateStore::Key key, RecordKey(caller, name));
@@ -130,11 +128,13 @@ Task<Function> Registry::Register(Caller caller, std::string name, FunctionSpec 
     co_return Fail(Code::kInvalidArgument, "the compiler " + HowItEnded(compilation->command));
   }
   // Another may have taken the name meanwhile.
-  DSEC_CO_LET(const Gate::Pass pass, co_await writing_.Enter(kForever));
-  DSEC_CO_LET(same, co_await FindSame(caller, function));
-  if (same) co_return std::move(*same);
-  DSEC_CO_TRY(co_await store_.Put(key, record, std::nullopt));
-  co_return FromRecord(function.name, record);  // With its times rounded as they are from now on.
+  const StateStore::Change absent{key};
+  const std::vector<StateStore::Change> changes = {{key, record}};
+  while (!same) {
+    DSEC_CO_TRY(co_await store_.Apply(absent, changes));
+    DSEC_CO_LET(same, co_await FindSame(caller, function));
+  }
+  co_return std::move(*same);
 }
 
 Task<std::optional<Function>> Registry::FindSame(const Caller& caller, const Function& function) {

@@ -10,6 +10,8 @@
 
 namespace dsec::functions {
 
+inline constexpr std::string_view kRecordKind = "function";
+
 // A project's functions, each named NAME:VERSION.
 class Registry {
  public:
@@ -33,7 +35,6 @@ class Registry {
   Settings settings_;
   Executables executables_;
   ResultCache cache_;
-  Gate writing_;
 };
 
 }  // namespace dsec::functions

@@ -7,7 +7,7 @@
 
 #include "base/loop.h"
 
-namespace dsec::node {
+namespace dsec {
 
 // Lets one Task at a time work under a key, so that a repeat finds the first try's result.
 class Turns {
@@ -31,4 +31,4 @@ class Turns {
   std::unordered_map<std::string, std::shared_ptr<Condition>> taken_;
 };
 
-}  // namespace dsec::node
+}  // namespace dsec

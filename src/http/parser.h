@@ -11,21 +11,22 @@ namespace dsec::http {
 
 inline constexpr size_t kMaxHeadBytes = 64 << 10;
 
-// Parses one request from bytes that arrive in any pieces. Beast stays behind this class.
-class RequestParser {
+// Parses one message from bytes that arrive in any pieces. Beast stays behind this class.
+template <typename HeadType>
+class Parser {
  public:
-  RequestParser();
-  ~RequestParser();
+  Parser();
+  ~Parser();
 
-  // Forgets the last request.
+  // Forgets the last message.
   void Reset();
 
   // Returns how many of `bytes` it used; the rest must be offered again, with more after them.
   // It stops at the end of the head, and again at the end of the body, which it adds to `body`.
   Result<size_t> Feed(std::string_view bytes, std::string& body);
 
-  Request& Head();
-  const Request& Head() const;
+  HeadType& Head();
+  const HeadType& Head() const;
   bool HasHead() const;
   bool IsDone() const;
   // These two need the head.
@@ -36,6 +37,8 @@ class RequestParser {
   struct State;
   std::unique_ptr<State> state_;
 };
+using RequestParser = Parser<Request>;
+using ResponseParser = Parser<ResponseHead>;
 
 // "Not Found" for 404.
 std::string_view ReasonPhrase(int status);

@@ -1,0 +1,2 @@
+dsec_folder(USES api/native cluster)
+target_link_libraries(dsec_api_gateway PRIVATE Boost::json)

@@ -1,0 +1,56 @@
+#include "api/gateway/inquiry.h"
+
+#include <boost/json/parse.hpp>
+
+#include "api/gateway/relay.h"
+#include "base/fan_out.h"
+#include "base/text.h"
+
+namespace dsec::gateway {
+namespace {
+
+namespace json = boost::json;
+
+Task<bool> KeepAnswer(Task<json::object> asking, Answers& answers, Result<>& outcome) {
+  Result<json::object> answer = co_await std::move(asking);
+  if (answer) answers.push_back(std::move(*answer));
+  if (!answer && outcome) outcome = Fail(answer.error());
+  co_return true;
+}
+
+}  // namespace
+
+Task<json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& inquiry) {
+  DSEC_CO_LET(const http::Client::Loan trip, co_await peer->Connect(inquiry.patience));
+  const Passage passage{inquiry.caller, *peer, *trip};
+  const http::Patience patience = peer->Vigil(inquiry.patience);
+  const Result<std::string> text =
+      co_await trip->Fetch(passage.Begin(inquiry.method, inquiry.target), inquiry.body, patience);
+  if (!text) co_return peer->Unreachable(text.error());
+  peer->NoteAnswer();
+  const std::string_view lines = Trim(*text);
+  json::error_code malformed;
+  json::value answer = json::parse(lines.substr(lines.rfind('\n') + 1), malformed);
+  if (!answer.is_object())
+    co_return Fail(Code::kInternal, "node " + peer->Name() + " sent no JSON");
+  const json::value* error = answer.get_object().if_contains("error");
+  if (error == nullptr) co_return std::move(answer.get_object());
+  co_return Fail(CodeNamed(error->at("code").as_string()).value_or(Code::kInternal),
+                 std::string(error->at("message").as_string()));
+}
+
+Task<Answers> InquireOfAll(cluster::Fleet& fleet, const Inquiry& inquiry, bool in_part) {
+  DSEC_CO_TRY(co_await fleet.LookForNewcomers());
+  const cluster::Peers peers = fleet.Present();
+  if (peers.empty()) co_return Fail(Code::kUnavailable, "the cluster has no node");
+  Answers answers;
+  Result<> outcome;
+  const IndexedWork ask = [&](size_t index) {
+    return KeepAnswer(Inquire(peers[index], inquiry), answers, outcome);
+  };
+  DSEC_CO_TRY(co_await FanOut(fleet.GetLoop(), peers.size(), INT32_MAX, ask));
+  if (!outcome && (!in_part || answers.empty())) co_return Fail(outcome.error());
+  co_return answers;
+}
+
+}  // namespace dsec::gateway

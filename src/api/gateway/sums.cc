@@ -1,0 +1,186 @@
+#include "api/gateway/sums.h"
+
+#include <fmt/format.h>
+
+#include <boost/json/serialize.hpp>
+#include <map>
+
+#include "api/gateway/inquiry.h"
+#include "api/gateway/relay.h"
+#include "api/native/streamed.h"
+#include "base/text.h"
+
+namespace dsec::gateway {
+namespace {
+
+namespace json = boost::json;
+
+double NumberAt(const json::value& object, std::string_view name) {
+  return object.at(name).to_number<double>();
+}
+
+Inquiry SameAs(native::Call& call) {
+  const http::Request& request = call.GetExchange().Head();
+  return {call.Who(), request.method, TargetOf(request)};
+}
+
+Task<> ReplyWith(native::Call& call, const json::value& value) {
+  return call.Reply({json::serialize(value)});
+}
+
+// Numbers are added, but for pressures, of which the worst counts.
+void AddInto(json::value& sum, const json::value& more, bool worst = false) {
+  if (sum.is_object() && more.is_object()) {
+    for (const auto& [name, value] : more.get_object()) {
+      AddInto(sum.get_object()[name], value, worst || name == "pressure");
+    }
+  } else if (!sum.is_number() || !more.is_number()) {
+    if (sum.is_null()) sum = more;
+  } else if (sum.is_int64() && more.is_int64() && !worst) {
+    sum = sum.get_int64() + more.get_int64();
+  } else {
+    const std::array both = {sum.to_number<double>(), more.to_number<double>()};
+    sum = worst ? std::max(both[0], both[1]) : both[0] + both[1];
+  }
+}
+
+// Every node keeps the lease. The one that was renewed last speaks for all.
+void AddJob(json::value& sum, const json::value& job) {
+  if (sum.is_null()) {
+    sum = job;
+    return;
+  }
+  for (const char* count : {"running", "paused"}) AddInto(sum.at(count), job.at(count));
+  json::value& lease = sum.at("lease");
+  const json::value& other = job.at("lease");
+  if (lease.is_null() ||
+      (!other.is_null() && NumberAt(other, "expires_in") > NumberAt(lease, "expires_in"))) {
+    lease = other;
+  }
+}
+
+std::string WithLimit(const http::Request& request, size_t limit) {
+  std::string target = fmt::format("{}?limit={}", request.path, limit);
+  for (const std::string_view part : Split(request.query, '&')) {
+    if (!part.empty() && !part.starts_with("limit=")) target.append("&").append(part);
+  }
+  return target;
+}
+
+Task<Json> Prefetch(native::Call& call, cluster::Fleet& fleet) {
+  DSEC_CO_TRY(co_await native::ReadNoFields(call.Body()));
+  const Inquiry inquiry = SameAs(call);
+  DSEC_CO_TRY(co_await InquireOfAll(fleet, inquiry));
+  co_return native::ResultLine().Finish();
+}
+
+}  // namespace
+
+// Each node is asked for a little more than its share. The page ends where the first of their
+// answers does, since that node may have more before the others' next.
+Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet) {
+  constexpr size_t kSlack = 16;
+  DSEC_CO_LET(const SandboxFilter filter, call.Parameters().Filter());
+  Inquiry inquiry = SameAs(call);
+  if (filter.limit != SIZE_MAX) {
+    const size_t share = (2 * filter.limit / std::max<size_t>(fleet.Present().size(), 1)) + kSlack;
+    inquiry.target = WithLimit(call.GetExchange().Head(), std::min(filter.limit, share));
+  }
+  DSEC_CO_LET(Answers pages, co_await InquireOfAll(fleet, inquiry));
+  std::map<ListPlace, json::value*> merged;
+  std::optional<ListPlace> end;
+  for (json::object& page : pages) {
+    ListPlace place;
+    for (json::value& box : page.at("sandboxes").as_array()) {
+      place = PlaceInList(NumberAt(box, "created_at"), std::string(box.at("id").as_string()));
+      merged[place] = &box;
+    }
+    if (!page["next"].is_null() && (!end || place < *end)) end = place;
+  }
+  if (merged.size() > filter.limit) {
+    const ListPlace& last =
+        std::next(merged.begin(), static_cast<ptrdiff_t>(filter.limit) - 1)->first;
+    if (!end || last < *end) end = last;
+  }
+  json::array sandboxes;
+  for (const auto& [place, box] : merged) {
+    if (!end || place <= *end) sandboxes.push_back(std::move(*box));
+  }
+  json::object page;
+  page["sandboxes"] = std::move(sandboxes);
+  page["next"] = end ? json::value(native::CursorAt(*end)) : json::value();
+  const json::value whole = std::move(page);
+  co_return co_await ReplyWith(call, whole);
+}
+
+Task<> ListJobs(native::Call& call, cluster::Fleet& fleet) {
+  const Inquiry inquiry = SameAs(call);
+  DSEC_CO_LET(const Answers listings, co_await InquireOfAll(fleet, inquiry));
+  std::map<std::string, json::value> named;
+  for (const json::object& listing : listings) {
+    for (const json::value& job : listing.at("jobs").as_array()) {
+      AddJob(named[std::string(job.at("name").as_string())], job);
+    }
+  }
+  json::value listing;
+  json::array& jobs = listing.emplace_object()["jobs"].emplace_array();
+  for (auto& [name, job] : named) jobs.push_back(std::move(job));
+  co_return co_await ReplyWith(call, listing);
+}
+
+Task<> ActOnJob(native::Call& call, cluster::Fleet& fleet) {
+  Inquiry inquiry = SameAs(call);
+  const size_t parts = Split(call.GetExchange().Head().path, '/').size();
+  const bool renews = inquiry.method == "PUT";
+  const bool pauses = inquiry.method == "POST" && inquiry.target.ends_with("/pause");
+  const bool stops = inquiry.method == "DELETE" && parts == Split("/v1/jobs/{job}", '/').size();
+  DSEC_CO_LET(inquiry.body, co_await native::ReadJsonText(call.Body()));
+  if (renews) {
+    // A node that is away must not make the lease lapse on the others.
+    constexpr double kLeastPatience = 0.25;
+    TextSource text(inquiry.body);
+    DSEC_CO_LET(const double ttl, co_await native::ReadLeaseTime(call.Body(text)));
+    inquiry.patience = std::max(ttl / 4, kLeastPatience);
+  }
+  // The first time ends the workers, which meanwhile resume or replace sandboxes on other nodes.
+  if (pauses || stops) DSEC_CO_TRY(co_await InquireOfAll(fleet, inquiry));
+  DSEC_CO_LET(const Answers answers, co_await InquireOfAll(fleet, inquiry, renews));
+  json::value job;
+  json::value remark = "";
+  for (const json::object& answer : answers) {
+    AddJob(job, pauses ? answer.at("job") : answer);
+    if (pauses && !answer.at("not_reclaimed").as_string().empty())
+      remark = answer.at("not_reclaimed");
+  }
+  if (pauses) job = json::object({{"job", job}, {"not_reclaimed", remark}});
+  co_return co_await ReplyWith(call, job);
+}
+
+Task<> SumStats(native::Call& call, cluster::Fleet& fleet) {
+  const Inquiry inquiry = SameAs(call);
+  DSEC_CO_LET(const Answers answers, co_await InquireOfAll(fleet, inquiry));
+  json::value sum;
+  for (const json::object& answer : answers) AddInto(sum, answer);
+  json::object& stats = sum.as_object();
+  if (stats.contains("node")) stats["node"].at("name") = "cluster";
+  if (stats.contains("overcommit")) {
+    Limits all{0, 0, 0};
+    for (const auto& peer : fleet.Present()) {
+      const Limits& one = peer->standing.offer.capacity;
+      all = {all.cpus + one.cpus, all.memory_mb + one.memory_mb, all.disk_mb + one.disk_mb};
+    }
+    const auto ratio = [&](const char* limit, auto capacity) {
+      return capacity > 0 ? NumberAt(sum, limit) / static_cast<double>(capacity) : 0;
+    };
+    stats["overcommit"] = json::object({{"cpu", ratio("cpu_limit", all.cpus)},
+                                        {"memory", ratio("memory_limit", all.memory_mb << 20)},
+                                        {"disk", ratio("disk_limit", all.disk_mb << 20)}});
+  }
+  co_return co_await ReplyWith(call, sum);
+}
+
+Task<> PrefetchEverywhere(native::Call& call, cluster::Fleet& fleet) {
+  return native::ServeLines(call, [&](native::Feed& /*feed*/) { return Prefetch(call, fleet); });
+}
+
+}  // namespace dsec::gateway

@@ -1,0 +1,228 @@
+#include "cluster/fleet.h"
+
+#include "base/clock.h"
+#include "base/fan_out.h"
+#include "base/log.h"
+#include "cluster/placement.h"
+#include "cluster/rights.h"
+
+namespace dsec::cluster {
+namespace {
+
+constexpr double kWatchPeriod = 1;
+
+Task<bool> ProbeAnyhow(std::shared_ptr<Peer> peer) {
+  std::ignore = co_await peer->Probe();  // Its last report stands.
+  co_return true;
+}
+
+Task<> RefreshAndTell(Directory& directory, std::shared_ptr<Condition> done) {
+  std::ignore = co_await directory.Refresh();  // Watch reports an outage.
+  done->NotifyAll();
+  co_return Ok();
+}
+
+Result<Member> MemberNamed(const View& view, const Caller& caller, const std::string& name) {
+  DSEC_TRY(KeyOfCaller(view, caller));
+  if (const Member* member = view.FindMember(name)) return *member;
+  return Fail(Code::kNotFound, fmt::format("there is no node \"{:.64}\"", name));
+}
+
+std::string_view StateOf(const Peer& peer, bool own) {
+  if (peer.GetMember().lost) return "lost";
+  if (!own && (!peer.leased || peer.IsSuspect())) return "away";
+  return peer.GetMember().draining ? "draining" : "ready";
+}
+
+}  // namespace
+
+Fleet::Fleet(Loop& loop, Directory& directory, StateStore& store,
+             std::shared_ptr<const http::Tls> tls, Reporter* own, ClusterSettings settings)
+    : loop_(loop),
+      directory_(directory),
+      store_(store),
+      tls_(std::move(tls)),
+      own_(own),
+      settings_(std::move(settings)) {}
+
+void Fleet::FollowDirectory() {
+  if (followed_ == directory_.Current()) return;
+  followed_ = directory_.Current();
+  std::erase_if(peers_,
+                [&](const auto& named) { return !followed_->members.contains(named.first); });
+  present_.clear();
+  for (const auto& [name, member] : followed_->members) {
+    std::shared_ptr<Peer>& peer = peers_[name];
+    if (!peer) peer = std::make_shared<Peer>(loop_, tls_, settings_.lease_ttl);
+    peer->SetMember(member);
+    if (!member.lost) present_.push_back(peer);
+  }
+}
+
+const Peers& Fleet::Present() {
+  FollowDirectory();
+  return present_;
+}
+
+std::shared_ptr<Peer> Fleet::Find(std::string_view name) {
+  FollowDirectory();
+  const auto found = peers_.find(name);
+  return found != peers_.end() ? found->second : nullptr;
+}
+
+Task<std::shared_ptr<Peer>> Fleet::Seek(std::string name) {
+  std::shared_ptr<Peer> peer = Find(name);
+  if (peer && !peer->GetMember().lost) co_return peer;
+  // It may just have joined, or come back.
+  const Result<> refreshed = co_await directory_.Refresh();
+  if (!refreshed && !peer) co_return Fail(refreshed.error());
+  co_return Find(name);
+}
+
+Task<> Fleet::Read() {
+  Result<std::vector<StateStore::Record>> reports = co_await store_.List("", kReportKind);
+  // Afterwards, so that it has every node that has reported.
+  if (reports) {
+    const Result<> refreshed = co_await directory_.Refresh();
+    if (!refreshed) reports = Fail(refreshed.error());
+  }
+  FollowDirectory();
+  fresh_ = true;
+  for (const auto& [name, peer] : peers_) {
+    // While etcd is away no lease is known to have lapsed.
+    if (reports) peer->leased = false;
+    if (!reports) peer->leased_at = SteadyTime();
+  }
+  if (!reports) co_return Fail(reports.error());
+  for (StateStore::Record& record : *reports) {
+    const std::shared_ptr<Peer> peer = Find(record.key.name);
+    const Result<Message> report = Message::Parse(std::move(record.value));
+    if (!peer || !report) continue;
+    // One that has started anew is given another try.
+    if (peer->standing.Update(*report)) peer->Acquit();
+    peer->leased = true;
+    peer->leased_at = SteadyTime();
+  }
+  co_return Ok();
+}
+
+Task<> Fleet::Count() {
+  Peers others = Present();
+  std::erase_if(others, [&](const auto& peer) { return IsOwn(*peer) || peer->IsSuspect(); });
+  const IndexedWork probe = [&](size_t index) { return ProbeAnyhow(others[index]); };
+  co_return co_await FanOut(loop_, others.size(), INT32_MAX, probe);
+}
+
+boost::asio::awaitable<void> Fleet::Freshen() {
+  constexpr double kInterest = 60;
+  wanted_until_ = SteadyTime() + kInterest;
+  if (!fresh_ && tls_) std::ignore = co_await ReadReports();  // Watch reports an outage.
+}
+
+Task<> Fleet::LookForNewcomers() {
+  constexpr double kLongestWait = 0.5;
+  co_await Freshen();
+  if (!store_answers_) co_return Ok();
+  const auto done = std::make_shared<Condition>();
+  loop_.Start("look for new nodes", RefreshAndTell(directory_, done));
+  co_await done->Wait(kLongestWait);
+  co_return Ok();
+}
+
+Task<> Fleet::LookForRoom() {
+  if (store_answers_) std::ignore = co_await ReadReports();  // Watch reports an outage.
+  co_return Ok();
+}
+
+Task<> Fleet::Watch() {
+  constexpr size_t kIdleConnections = 2048;
+  for (bool& reached = store_answers_; true;) {
+    co_await Sleep(kWatchPeriod);
+    const bool wanted = own_ == nullptr || SteadyTime() < wanted_until_;
+    for (const std::shared_ptr<Peer>& peer : Present()) {
+      peer->Trim(wanted ? std::max<size_t>(kIdleConnections / present_.size(), 2) : 0);
+      if (wanted && (peer->IsSuspect() || !peer->leased)) peer->ProbeSoon();
+    }
+    fresh_ = fresh_ && wanted;
+    Task<> reading = wanted ? ReadReports() : directory_.Refresh();
+    const Result<> read = co_await std::move(reading);
+    if (reached && !read) log::Warning("etcd_unavailable", {{"error", read.error().message}});
+    if (!reached && read) log::Info("etcd_available");
+    reached = read.has_value();
+    if (!reached || own_ != nullptr) continue;
+    const Result<> declared = co_await DeclareLosses();
+    log::IfFailed("declare a node lost", declared);
+  }
+}
+
+Task<> Fleet::DeclareLosses() {
+  const Caller platform = Platform();
+  for (const Peers peers = Present(); const std::shared_ptr<Peer>& peer : peers) {
+    const auto is_gone = [&] {
+      const double away = SteadyTime() - std::max(peer->leased_at, peer->HeardAt());
+      return !peer->leased && peer->IsSuspect() && away > settings_.lost_after;
+    };
+    if (!is_gone()) continue;
+    std::ignore = co_await peer->Probe();  // Its last chance.
+    const Directory::Editor editor = [&](const View& /*view*/) -> Result<Directory::Edit> {
+      FollowDirectory();
+      Member member = peer->GetMember();
+      if (!is_gone() || !peers_.contains(member.name) || std::exchange(member.lost, true))
+        return {};
+      return Directory::Edit{{Stored(member)}, {"node.lost", kRootProject, member.name}};
+    };
+    DSEC_CO_TRY(co_await directory_.Change(platform, editor));
+  }
+  co_return Ok();
+}
+
+Holding Fleet::Within(std::string_view project) {
+  Holding sum;
+  for (const std::shared_ptr<Peer>& peer : Present()) {
+    if (!IsOwn(*peer)) sum.Add(peer->standing.Within(project));
+  }
+  if (own_ == nullptr) return sum;
+  for (const auto& [name, holding] : own_->Node().Held()) {
+    if (IsInProject(name, project)) sum.Add(holding);
+  }
+  return sum;
+}
+
+std::vector<NodeInfo> Fleet::Describe() {
+  FollowDirectory();
+  std::vector<NodeInfo> nodes;
+  for (const auto& [name, peer] : peers_) {
+    if (IsOwn(*peer)) peer->standing.Update(own_->Whole());
+    const bool lost = peer->GetMember().lost;
+    nodes.push_back({peer->GetMember(), StateOf(*peer, IsOwn(*peer)), peer->standing.offer,
+                     lost ? 0 : peer->standing.load.sandboxes, lost ? 0 : Fullness(*peer)});
+  }
+  return nodes;
+}
+
+Task<NodeInfo> Fleet::Drain(Caller caller, std::string name, bool draining) {
+  const Directory::Editor editor = [&](const View& view) -> Result<Directory::Edit> {
+    DSEC_LET(Member member, MemberNamed(view, caller, name));
+    if (std::exchange(member.draining, draining) == draining) return {};
+    return Directory::Edit{{Stored(member)},
+                           {draining ? "node.drain" : "node.undrain", kRootProject, name}};
+  };
+  DSEC_CO_TRY(co_await directory_.Change(caller, editor));
+  for (NodeInfo& node : Describe()) {
+    if (node.member.name == name) co_return std::move(node);
+  }
+  co_return Fail(Code::kNotFound, "node " + name + " has just been removed");
+}
+
+Task<> Fleet::Forget(Caller caller, std::string name) {
+  const Directory::Editor editor = [&](const View& view) -> Result<Directory::Edit> {
+    DSEC_LET(const Member member, MemberNamed(view, caller, name));
+    if (!member.lost) {
+      return Fail(Code::kConflict, "node " + name + " is not lost: drain it, stop it, and wait");
+    }
+    return Directory::Edit{{Erased(member)}, {"node.remove", kRootProject, name}};
+  };
+  co_return co_await directory_.Change(caller, editor);
+}
+
+}  // namespace dsec::cluster
