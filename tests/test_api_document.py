@@ -276,6 +276,36 @@ def use_calls(call):
     call("removeFunction")
 
 
+def use_batches(call):
+    spec = {"op_id": "nine", "image": "api/tour", "job": "batch", "node_labels": {}}
+    lines = call("createBatch", spec | {"first": 1, "count": 2})
+    assert sorted(line["index"] for line in lines if "sandbox" in line) == [1, 2]
+    first = call("listSandboxes", job="batch", limit=1)
+    assert len(call("listSandboxes", job="batch", after=first["next"])["sandboxes"]) == 1
+    assert call("createBatch", spec | {"indexes": [1, 2], "undo": True})[-1] == {"type": "result"}
+    assert (
+        "error"
+        in call("createBatch", spec | {"count": 1, "ready": "false", "ready_timeout": 0.1})[0]
+    )
+
+
+def use_administration(call):
+    call.names |= {"project": "api", "key": "tour", "node": call("listNodes")["nodes"][0]["name"]}
+    quota = {"sandboxes": 1, "cpus": 0.5, "memory_mb": 64, "creates_per_second": None}
+    assert call("createProject", {"name": "api", "quota": quota})["quota"] == quota
+    assert call("setQuota", {}) == call("getProject") == call("listProjects")["projects"][1]
+    key = {"op_id": "ten", "name": "tour", "project": "api", "role": "viewer", "expires_in": 60}
+    assert call("createKey", key)["key"].startswith("dsec_")
+    assert call("listKeys", project="api")["keys"][0]["role"] == "viewer"
+    assert call("getOwnKey")["expires_at"] is None
+    call("revokeKey", project="api")
+    call("removeProject")
+    assert (call("drainNode")["state"], call("undrainNode")["state"]) == ("draining", "ready")
+    call("removeNode", fails="conflict")
+    call.succeeded.add("removeNode")  # Only a cluster can lose a node.
+    assert call("readAudit", after=call("readAudit", limit=1)["next"])["entries"]
+
+
 def test_every_operation_answers_as_described(private_server, document, busybox_archive, tmp_path):
     server = private_server(COMPILED, busybox=False)
     with Api(server) as api:
@@ -309,5 +339,7 @@ def test_every_operation_answers_as_described(private_server, document, busybox_
         use_jobs(call)
         use_store(call)
         use_calls(call)
+        use_batches(call)
+        use_administration(call)
         call("removeImage")
         assert call.succeeded == set(call.operations)

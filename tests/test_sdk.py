@@ -34,7 +34,20 @@ def relayed_box(connect, server, relay, create, busybox):
 
 
 @pytest.mark.parametrize(
-    "name", ["Client", "Sandbox", "Process", "Shell", "Job", "Worker", "Images", "Functions"]
+    "name",
+    [
+        "Client",
+        "Sandbox",
+        "Process",
+        "Shell",
+        "Job",
+        "Worker",
+        "Images",
+        "Functions",
+        "Projects",
+        "Keys",
+        "Nodes",
+    ],
 )
 def test_both_forms_have_the_same_methods(name):
     def surface(kind):

@@ -1,6 +1,21 @@
 """Client for dsec sandboxes. Start with `Client` or `AsyncClient`."""
 
-from ._blocking_api import Client, Functions, Images, Job, Lease, Process, Sandbox, Shell, Worker
+from ._api_keys import AsyncKeys, Key, NewKey
+from ._audit import AuditEntry
+from ._blocking_api import (
+    Client,
+    Functions,
+    Images,
+    Job,
+    Keys,
+    Lease,
+    Nodes,
+    Process,
+    Projects,
+    Sandbox,
+    Shell,
+    Worker,
+)
 from ._client import AsyncClient
 from ._desktop import ButtonEvent, ConsoleOutput, KeyEvent, MoveEvent
 from ._functions import AsyncFunctions
@@ -9,7 +24,9 @@ from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo
 from ._journal import JournalContent, JournalEntry, SecretSpan
 from ._journal_file import read_journal
 from ._lease import AsyncLease
+from ._nodes import AsyncNodes, Node
 from ._process import AsyncProcess, AsyncShell
+from ._projects import AsyncProjects, Project, Quota, Usage
 from ._replay import Difference, ReplayReport
 from ._rollout import Rollout
 from ._sandbox import AsyncSandbox
@@ -43,6 +60,8 @@ from .errors import (
     PermissionDeniedError,
     PlatformError,
     ProcessEndedError,
+    QuotaExceededError,
+    RateLimitedError,
     ResultExpiredError,
     SandboxBrokenError,
     SandboxLostError,
@@ -86,11 +105,15 @@ __all__ = [
     "AsyncFunctions",
     "AsyncImages",
     "AsyncJob",
+    "AsyncKeys",
     "AsyncLease",
+    "AsyncNodes",
     "AsyncProcess",
+    "AsyncProjects",
     "AsyncSandbox",
     "AsyncShell",
     "AsyncWorker",
+    "AuditEntry",
     "BadResponseError",
     "BuildFailedError",
     "ButtonEvent",
@@ -122,7 +145,9 @@ __all__ = [
     "JournalContent",
     "JournalEntry",
     "Judgement",
+    "Key",
     "KeyEvent",
+    "Keys",
     "Layer",
     "LayerUnavailableError",
     "Lease",
@@ -133,9 +158,12 @@ __all__ = [
     "ModelUnavailableError",
     "MoveEvent",
     "NetworkUnavailableError",
+    "NewKey",
     "NoShellError",
+    "Node",
     "NodeExhaustedError",
     "NodeStats",
+    "Nodes",
     "NotFoundError",
     "NotReadyError",
     "OutcomeUnknownError",
@@ -151,6 +179,11 @@ __all__ = [
     "ProcessEndedError",
     "ProcessInfo",
     "Progress",
+    "Project",
+    "Projects",
+    "Quota",
+    "QuotaExceededError",
+    "RateLimitedError",
     "ReplayReport",
     "Result",
     "ResultExpiredError",
@@ -174,6 +207,7 @@ __all__ = [
     "UnavailableError",
     "UnsafeArchiveError",
     "UnsupportedError",
+    "Usage",
     "VerifyResult",
     "Worker",
     "WorkloadError",

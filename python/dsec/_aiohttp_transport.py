@@ -8,25 +8,20 @@ import os
 import socket
 import weakref
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
-from ._transport import (
-    CONNECT_TIMEOUT,
-    FAN_OUT,
-    BrokenConnectionError,
-    Endpoint,
-    Response,
-    T,
-    Work,
-    content_type,
-    tune,
-)
+from . import _tls
+from ._endpoint import Endpoint, untrusted
+from ._transport import FAN_OUT, BrokenConnectionError, Response, T, Work, content_type, tune
 from ._tunnel import open_streams
-from .errors import BadResponseError, InvalidArgumentError
+from ._watch import Watch
+from ._watched_waits import WatchedWaits
+from .errors import BadResponseError
 
 _NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
 _Keeper = AsyncGenerator[aiohttp.ClientSession, None]
@@ -52,8 +47,18 @@ class _Upload(aiohttp.AsyncIterablePayload):
             raise
 
 
+class _Session(NamedTuple):
+    http: aiohttp.ClientSession
+    keeper: _Keeper
+    waits: WatchedWaits | None
+
+    def watched(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        return self.waits.run(work) if self.waits else work
+
+
 class _Response:
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, session: _Session) -> None:
+        self._session = session
         self._response = response
         self.status = response.status
 
@@ -61,10 +66,16 @@ class _Response:
         return self._response.headers.get(name)
 
     async def read(self) -> bytes:
+        content = self._response.content
         try:
-            return await self._response.content.readany()
+            if (piece := content.read_nowait()) or content.at_eof():
+                return piece
+            return await self._session.watched(content.readany())
         except _NETWORK_ERRORS as error:
             raise BrokenConnectionError(error, connected=True) from error
+
+    def blame(self) -> None:
+        pass
 
     def close(self) -> None:
         self._response.release()
@@ -73,21 +84,24 @@ class _Response:
 class AiohttpTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, _Keeper]] = {}
+        self.endpoints = (endpoint,)
+        self._watch = Watch(endpoint) if endpoint.has_peers else None
+        self._sessions: dict[asyncio.AbstractEventLoop, _Session] = {}
         _TRANSPORTS.add(self)
 
     def __reduce__(self) -> tuple[type[AiohttpTransport], tuple[Endpoint]]:
         return AiohttpTransport, (self.endpoint,)
 
-    async def _session(self) -> aiohttp.ClientSession:
+    async def _session(self) -> _Session:
         loop = asyncio.get_running_loop()
-        if loop not in self._sessions or self._sessions[loop][0].closed:
-            for old, (session, _) in list(self._sessions.items()):
-                if session.closed:
+        if loop not in self._sessions or self._sessions[loop].http.closed:
+            for old, session in list(self._sessions.items()):
+                if session.http.closed:
                     self._sessions.pop(old, None)
-            keeper = _keep_session(self.endpoint.api_key)
-            self._sessions[loop] = (await anext(keeper), keeper)
-        return self._sessions[loop][0]
+            keeper = _keep_session(self.endpoint)
+            waits = WatchedWaits(self._watch) if self._watch else None
+            self._sessions[loop] = _Session(await anext(keeper), keeper, waits)
+        return self._sessions[loop]
 
     async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
         local_failure: list[Exception] = []
@@ -100,16 +114,18 @@ class AiohttpTransport:
                 local_failure.append(error)  # aiohttp reports it as a broken connection.
                 raise
 
+        session = await self._session()
         try:
-            response = await (await self._session()).request(
+            request = session.http.request(
                 method,
                 URL(self.endpoint.url + target, encoded=True),
                 data=body or None if isinstance(body, bytes) else _Upload(pull(body)),
                 headers={"Content-Type": content_type(body)},
                 allow_redirects=False,
             )
+            response = await session.watched(request)
         except aiohttp.ClientConnectorCertificateError as error:
-            raise InvalidArgumentError(f"{self.endpoint.url} is not trusted: {error}") from error
+            raise untrusted(self.endpoint, error) from error
         except aiohttp.ClientResponseError as error:
             raise BadResponseError(f"the answer is not HTTP; check the URL: {error}") from error
         except _NETWORK_ERRORS as error:
@@ -117,10 +133,10 @@ class AiohttpTransport:
                 raise local_failure[0] from None
             refused = isinstance(error, aiohttp.ClientConnectorError | asyncio.TimeoutError)
             raise BrokenConnectionError(error, connected=not refused) from error
-        return _Response(response)
+        return _Response(response, session)
 
     async def tunnel(self, target: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        return await open_streams(self.endpoint, target)
+        return await (await self._session()).watched(open_streams(self.endpoint, target))
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -148,7 +164,7 @@ class AiohttpTransport:
 
     async def close(self) -> None:
         if entry := self._sessions.pop(asyncio.get_running_loop(), None):
-            await entry[1].aclose()
+            await entry.keeper.aclose()
 
 
 _TRANSPORTS: weakref.WeakSet[AiohttpTransport] = weakref.WeakSet()
@@ -165,12 +181,17 @@ def _abandon_sessions() -> None:
 os.register_at_fork(after_in_child=_abandon_sessions)
 
 
-async def _keep_session(api_key: str) -> _Keeper:
+async def _keep_session(endpoint: Endpoint) -> _Keeper:
     """A loop finishes its generators before it ends, which closes a session that nobody did."""
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60, socket_factory=_tuned_socket),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
-        headers={"Authorization": f"Bearer {api_key}"} if api_key else None,
+        connector=aiohttp.TCPConnector(
+            limit=0,
+            keepalive_timeout=60,
+            socket_factory=_tuned_socket,
+            ssl=_tls.context(endpoint.trusted) if endpoint.tls else True,
+        ),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=endpoint.connect_timeout),
+        headers={"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else None,
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept-Encoding",),

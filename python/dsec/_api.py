@@ -10,12 +10,14 @@ from typing import Any
 
 from . import _wire, errors
 from ._body import Body
-from ._transport import BrokenConnectionError, Response, T, Transport
+from ._endpoint import joined
+from ._transport import BrokenConnectionError, Response, SilentServerError, T, Transport
 from ._wire import Json
 
 RETRY_FOR = 60.0
 RETRY_FOR_FIRST_CONTACT = 5.0  # A server that has never answered is more likely a wrong URL.
 _LONGEST_PAUSE = 1.0
+_SLOWEST_WATCH = 15.0  # A gateway that was silent from the start is given up sooner than this.
 _JITTER = random.SystemRandom()  # Leaves the caller's seeded generator alone.
 
 # Asked before a request whose fate is unknown is sent again.
@@ -65,6 +67,7 @@ class Events:
         while not self._lines:
             piece = await self._response.read()
             if not piece:
+                self._response.blame()
                 raise BrokenConnectionError("the stream ended before its result", connected=True)
             whole, newline, rest = piece.rpartition(b"\n")
             if newline:
@@ -72,6 +75,8 @@ class Events:
                 self._partial.clear()
             self._partial += rest
         event = _wire.decode(self._lines.popleft())
+        if "error" in event and event["error"]["code"] == errors.UnavailableError.code:
+            self._response.blame()
         if event["type"] == "error":
             raise errors.from_wire(event["error"])
         if event["type"] == "result":
@@ -95,7 +100,7 @@ class Outage:
             if not failure.retryable or self.is_too_long():
                 raise failure
         elif self.is_too_long():
-            url = self._api.transport.endpoint.url
+            url = joined(self._api.transport.endpoints)
             raise errors.UnavailableError(f"no answer from dsec at {url}: {failure}") from failure
         await self.pause(at_least=0.1 if isinstance(failure, errors.Error) else 0)
 
@@ -106,8 +111,10 @@ class Outage:
         self._pause = min(max(2 * self._pause, 0.02), _LONGEST_PAUSE)
 
 
-def _was_being_served(failure: Exception, seconds: float) -> bool:
+def was_being_served(failure: Exception, seconds: float) -> bool:
     """Whether an attempt lasted so long that the outage before it must have ended."""
+    if isinstance(failure, SilentServerError):
+        return seconds > _SLOWEST_WATCH
     if isinstance(failure, BrokenConnectionError):
         return failure.connected and seconds > 1
     return isinstance(failure, errors.UnavailableError) and seconds > 2 * RETRY_FOR
@@ -122,7 +129,9 @@ class Api:
     def patience(self) -> float:
         if self._retry_for is not None:
             return self._retry_for
-        return RETRY_FOR if self._has_answered else RETRY_FOR_FIRST_CONTACT
+        if self._has_answered:
+            return RETRY_FOR
+        return RETRY_FOR_FIRST_CONTACT * len(self.transport.endpoints)
 
     async def open(self, method: str, target: str, body: bytes | Body = b"") -> Response:
         """Makes one attempt. The caller closes the response."""
@@ -132,9 +141,12 @@ class Api:
         if 200 <= response.status < 300:
             return response
         try:
-            raise refusal(response.status, await read_all(response))
+            error = refusal(response.status, await read_all(response))
         finally:
             response.close()
+        if isinstance(error, errors.UnavailableError):
+            response.blame()
+        raise error
 
     async def request(
         self,
@@ -167,7 +179,7 @@ class Api:
             # A repeated command joins the first run, so it gains by every attempt. A transfer
             # starts over, and could go on for ever.
             joins = method == "POST" and isinstance(body, bytes)
-            if not outage or (joins and _was_being_served(failure, time.monotonic() - started)):
+            if not outage or (joins and was_being_served(failure, time.monotonic() - started)):
                 outage = Outage(self)
             await outage.pause_or_raise(failure)
 
@@ -189,6 +201,21 @@ class Api:
     ) -> Awaitable[Json]:
         payload = _wire.encode(body) if isinstance(body, dict) else body or b""
         return self.request(method, target, payload, _read_json, harmless)
+
+    async def remove(self, target: str) -> None:
+        """Deletes. What is gone after an attempt whose answer was lost counts as deleted."""
+        repeated = False
+
+        async def note_repeat() -> bool:
+            nonlocal repeated
+            repeated = True
+            return True
+
+        try:
+            await self.call("DELETE", target, harmless=note_repeat)
+        except errors.NotFoundError:
+            if not repeated:
+                raise
 
     def follow(
         self,

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import functools
 import socket
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
+from ._api_keys import AsyncKeys
 from ._blocking_transport import BlockingTransport
 from ._client import AsyncClient
+from ._endpoint import Endpoint
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
 from ._jobs import AsyncJob
 from ._lease import AsyncLease
+from ._nodes import AsyncNodes
 from ._process import AsyncProcess, AsyncShell
+from ._projects import AsyncProjects
 from ._sandbox import AsyncSandbox
-from ._transport import Endpoint, T, Transport, finish
+from ._transport import T, Transport, finish
+from ._wire import Path
 from ._worker import AsyncWorker
 from .errors import Error
 
@@ -268,6 +273,33 @@ class Functions(_Twin[AsyncFunctions]):
     remove = _blocking(AsyncFunctions.remove)
 
 
+class Projects(_Twin[AsyncProjects]):
+    """The key's project, and for an admin those beneath. A name is a whole path: "team/a"."""
+
+    create = _blocking(AsyncProjects.create)
+    get = _blocking(AsyncProjects.get)
+    list = _blocking(AsyncProjects.list)
+    set_quota = _blocking(AsyncProjects.set_quota)
+    remove = _blocking(AsyncProjects.remove)
+
+
+class Keys(_Twin[AsyncKeys]):
+    """API keys, for an admin. `project` defaults to that of the client's own key."""
+
+    create = _blocking(AsyncKeys.create)
+    list = _blocking(AsyncKeys.list)
+    revoke = _blocking(AsyncKeys.revoke)
+
+
+class Nodes(_Twin[AsyncNodes]):
+    """A cluster's nodes, for an admin of the root project. `dsec serve` is its own one node."""
+
+    list = _blocking(AsyncNodes.list)
+    drain = _blocking(AsyncNodes.drain)
+    undrain = _blocking(AsyncNodes.undrain)
+    remove = _blocking(AsyncNodes.remove)
+
+
 class _NeverSuspendingClient(AsyncClient):
     def _transport(self, endpoint: Endpoint) -> Transport:
         return BlockingTransport(endpoint)
@@ -276,18 +308,27 @@ class _NeverSuspendingClient(AsyncClient):
 class Client(_Twin[AsyncClient]):
     """A connection to dsec. It can be shared by threads, pickled and forked.
 
-    `url` and `api_key` default to DSEC_URL and DSEC_API_KEY. A lost connection or a retryable
-    error is retried for `retry_for` seconds from the failure, and never repeats work. The default
-    is 60, or 5 while the server has never answered.
+    `url`, `api_key` and `ca_file` default to DSEC_URL, DSEC_API_KEY and DSEC_CA_FILE. Given several
+    URLs, as a list or with commas, it uses each until that one fails. A lost connection or a
+    retryable error is retried for `retry_for` seconds from the failure, and never repeats work. The
+    default is 60, or 5 for each URL while no server has answered.
     """
 
     def __init__(
-        self, url: str | None = None, api_key: str | None = None, *, retry_for: float | None = None
+        self,
+        url: str | Sequence[str] | None = None,
+        api_key: str | None = None,
+        *,
+        retry_for: float | None = None,
+        ca_file: Path | None = None,
     ) -> None:
-        super().__init__(_NeverSuspendingClient(url, api_key, retry_for=retry_for))
+        super().__init__(_NeverSuspendingClient(url, api_key, retry_for=retry_for, ca_file=ca_file))
         self.url = self._twin.url
         self.images = Images(self._twin.images)
         self.functions = Functions(self._twin.functions)
+        self.projects = Projects(self._twin.projects)
+        self.keys = Keys(self._twin.keys)
+        self.nodes = Nodes(self._twin.nodes)
 
     create = _wrapped(AsyncClient.create, Sandbox)
     create_many = _wrapped(AsyncClient.create_many, _sandboxes)
@@ -295,6 +336,8 @@ class Client(_Twin[AsyncClient]):
     list = _wrapped(AsyncClient.list, _sandboxes)
     jobs = _blocking(AsyncClient.jobs)
     stats = _blocking(AsyncClient.stats)
+    me = _blocking(AsyncClient.me)
+    audit = _blocking(AsyncClient.audit)
     replay = _blocking(AsyncClient.replay)
     call = _blocking(AsyncClient.call)
     call_many = _iterating(AsyncClient.call_many)

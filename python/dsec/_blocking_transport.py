@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from ._connection import BlockingResponse, Connection
-from ._transport import FAN_OUT, Endpoint, Response, T, Work, content_type, finish
+from ._endpoint import Endpoint
+from ._transport import FAN_OUT, Response, T, Work, content_type, finish
 from ._tunnel import open_socket
+from ._watch import Watch
 
 _MAX_IDLE = 512
 
@@ -20,6 +22,8 @@ _MAX_IDLE = 512
 class BlockingTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.endpoints = (endpoint,)
+        self._is_down = Watch(endpoint).is_down if endpoint.has_peers else None
         self._headers = f" HTTP/1.1\r\nHost: {endpoint.authority}\r\n"
         if endpoint.api_key:
             self._headers += f"Authorization: Bearer {endpoint.api_key}\r\n"
@@ -50,7 +54,7 @@ class BlockingTransport:
         while connection and connection.was_closed():
             connection.close()
             connection = self._take_idle()
-        return self._exchange(connection or Connection(self.endpoint), request, rest)
+        return self._exchange(connection or Connection(self.endpoint, self._is_down), request, rest)
 
     def _exchange(
         self, connection: Connection, request: bytes, rest: Iterator[bytes] | None
@@ -63,7 +67,7 @@ class BlockingTransport:
             raise
 
     async def tunnel(self, target: str) -> socket.socket:
-        return open_socket(self.endpoint, target)
+        return open_socket(self.endpoint, target, self._is_down)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251 (there is no loop to block)

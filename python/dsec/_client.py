@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import enum
-import functools
-import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec
 
-from . import _stats, _wire
+from . import _audit, _stats, _wire
 from ._api import Api
+from ._api_keys import AsyncKeys, Key
+from ._audit import AuditEntry
+from ._batch import Batch
 from ._calls import Calls
+from ._endpoint import Endpoint, endpoints_of, joined
+from ._failover import transport_to
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
 from ._jobs import AsyncJob, JobInfo, job_info
+from ._nodes import AsyncNodes
 from ._op_ids import new_op_id
+from ._projects import AsyncProjects
 from ._replay import Replays
 from ._sandbox import AsyncSandbox
 from ._stats import Stats
-from ._transport import Endpoint, T, Transport
-from ._wire import CommandLine, Path
-from .errors import Error, InvalidArgumentError, UnavailableError
+from ._transport import T, Transport
+from ._wire import CommandLine, Json, Path
+from .errors import InvalidArgumentError
 
-DEFAULT_URL = "http://127.0.0.1:7437"
+_PAGE = 2000
 P = ParamSpec("P")
 
 
@@ -41,27 +45,47 @@ def _counted(
     return lambda method: method
 
 
+def _spec(arguments: Json) -> Json:
+    """The API's form of all the arguments of `create`."""
+    op_id, stop_after, start = arguments["op_id"], arguments["stop_after"], arguments["start"]
+    if stop_after == 0:  # The API's word for never, which a computed 0 does not mean.
+        raise InvalidArgumentError("stop_after must be above 0, or None for never")
+    return {
+        **arguments,
+        "op_id": new_op_id() if op_id is None else op_id,
+        "stop_after": None if stop_after is _Default.SERVERS else stop_after or 0,
+        "start": None if start is False else start,
+        "worker": arguments["worker"] or None,
+    }
+
+
 class AsyncClient(Calls, Replays):
     """A connection to dsec for asyncio. It can be pickled, forked and used from several loops.
 
-    `url` and `api_key` default to DSEC_URL and DSEC_API_KEY. A lost connection or a retryable
-    error is retried for `retry_for` seconds from the failure, and never repeats work. The default
-    is 60, or 5 while the server has never answered.
+    `url`, `api_key` and `ca_file` default to DSEC_URL, DSEC_API_KEY and DSEC_CA_FILE. Given several
+    URLs, as a list or with commas, it uses each until that one fails. A lost connection or a
+    retryable error is retried for `retry_for` seconds from the failure, and never repeats work. The
+    default is 60, or 5 for each URL while no server has answered.
     """
 
     def __init__(
-        self, url: str | None = None, api_key: str | None = None, *, retry_for: float | None = None
+        self,
+        url: str | Sequence[str] | None = None,
+        api_key: str | None = None,
+        *,
+        retry_for: float | None = None,
+        ca_file: Path | None = None,
     ) -> None:
         if retry_for is not None and not retry_for >= 0:
             raise InvalidArgumentError(f"retry_for must be 0 or more seconds, not {retry_for}")
-        endpoint = Endpoint.parse(
-            url or os.environ.get("DSEC_URL") or DEFAULT_URL,
-            os.environ.get("DSEC_API_KEY", "") if api_key is None else api_key,
-        )
-        self.url = endpoint.url
-        self._api = Api(self._transport(endpoint), retry_for)
+        endpoints = endpoints_of(url, api_key, ca_file)
+        self.url = joined(endpoints)
+        self._api = Api(transport_to(endpoints, self._transport), retry_for)
         self.images = AsyncImages(self._api)
         self.functions = AsyncFunctions(self._api)
+        self.projects = AsyncProjects(self._api)
+        self.keys = AsyncKeys(self._api)
+        self.nodes = AsyncNodes(self._api)
 
     def _transport(self, endpoint: Endpoint) -> Transport:
         from ._aiohttp_transport import AiohttpTransport  # Slow to load.
@@ -92,6 +116,7 @@ class AsyncClient(Calls, Replays):
         cwd: Path | None = None,
         user: str | None = None,
         labels: Mapping[str, str] | None = None,
+        node_labels: Mapping[str, str] | None = None,
         start: CommandLine | bool | None = None,
         ready: CommandLine | None = None,
         ready_timeout: float | None = None,
@@ -102,13 +127,12 @@ class AsyncClient(Calls, Replays):
 
         A limit that is left out takes the server's default. `stop_after` counts idle seconds, and
         None means never. `start` is a service to run in the background; True runs the image's own.
-        A `worker` holds a key to its job's sandboxes, and a lapsed lease does not pause it. A
-        second call with the same `op_id` returns the first one's sandbox.
+        A `worker` holds a key to its job's sandboxes, and a lapsed lease does not pause it. It
+        starts only on a node that has all of `node_labels`. A second call with the same `op_id`
+        returns the first one's sandbox.
         """
-        if stop_after == 0:  # The API's word for never, which a computed 0 does not mean.
-            raise InvalidArgumentError("stop_after must be above 0, or None for never")
-        fields = {
-            "op_id": new_op_id() if op_id is None else op_id,
+        arguments = {
+            "op_id": op_id,
             "image": image,
             "backend": backend,
             "layers": layers,
@@ -118,7 +142,7 @@ class AsyncClient(Calls, Replays):
             "max_tasks": max_tasks,
             "network": network,
             "pause_after": pause_after,
-            "stop_after": None if stop_after is _Default.SERVERS else stop_after or 0,
+            "stop_after": stop_after,
             "max_lifetime": max_lifetime,
             "job": job,
             "qos": qos,
@@ -127,49 +151,30 @@ class AsyncClient(Calls, Replays):
             "cwd": cwd,
             "user": user,
             "labels": labels,
-            "start": None if start is False else start,
+            "node_labels": node_labels,
+            "start": start,
             "ready": ready,
             "ready_timeout": ready_timeout,
-            "worker": worker or None,
+            "worker": worker,
         }
-        return AsyncSandbox(self._api, await self._api.call("POST", "/v1/sandboxes", fields))
+        fields = await self._api.call("POST", "/v1/sandboxes", _spec(arguments))
+        return AsyncSandbox(self._api, fields)
 
     @_counted(create)
     async def create_many(
-        self, count: int, image: str, *, op_id: str | None = None, **options: Any
+        self, count: int, image: str, **options: Any
     ) -> builtins.list[AsyncSandbox]:
-        """Starts `count` sandboxes concurrently, with the arguments of `create`.
+        """Starts `count` sandboxes with the arguments of `create`, up to 32,768 in one request.
 
         On a failure or an interrupt it waits for those under way, and stops all that it made.
         """
         if not isinstance(count, int) or count < 0:
             raise InvalidArgumentError(f"count must be a whole number, 0 or more, not {count!r}")
-        batch = new_op_id() if op_id is None else op_id
-        made: dict[int, AsyncSandbox] = {}
-        cut_off: builtins.list[int] = []
-
-        async def make(index: int) -> None:
-            try:
-                made[index] = await self.create(image, op_id=f"{batch}-{index}", **options)
-            except BaseException as error:
-                if not isinstance(error, Exception):
-                    cut_off.append(index)
-                raise
-
-        async def find(index: int) -> None:
-            with contextlib.suppress(Error):
-                await make(index)
-
-        fan_out = self._api.transport.fan_out
-        try:
-            await fan_out([functools.partial(make, index) for index in range(count)])
-        except BaseException:
-            # A loop that shuts down cancels calls under way. Repeating one finds what it made.
-            await fan_out([functools.partial(find, index) for index in cut_off])
-            with contextlib.suppress(Error):  # The first failure is the one to report.
-                await _stop_all(self._api, made.values())
-            raise
-        return [made[index] for index in range(count)]
+        defaults = AsyncClient.create.__kwdefaults__ or {}
+        if unknown := sorted(options.keys() - defaults.keys()):
+            raise TypeError(f"create_many() got an unexpected keyword argument {unknown[0]!r}")
+        batch = Batch(self._api, _spec({**defaults, **options, "image": image}))
+        return [AsyncSandbox(self._api, fields) for fields in await batch.create(count)]
 
     async def get(self, sandbox_id: str) -> AsyncSandbox:
         """Finds a sandbox, even one that has recently ended."""
@@ -186,13 +191,18 @@ class AsyncClient(Calls, Replays):
         """Finds the sandboxes that have the job and all the labels, oldest first."""
         if job is not None:
             _wire.segment(job, "a job's name")  # An empty one would match every sandbox.
-        query = _wire.query(
+        filters = [
             ("job", job),
             *(("label", f"{name}={value}") for name, value in (labels or {}).items()),
             ("all", "true" if include_ended else None),
-        )
-        listing = await self._api.call("GET", "/v1/sandboxes" + query)
-        return [AsyncSandbox(self._api, fields) for fields in listing["sandboxes"]]
+        ]
+        found, after = [], None
+        while True:
+            query = _wire.query(*filters, ("limit", _PAGE), ("after", after))
+            page = await self._api.call("GET", "/v1/sandboxes" + query)
+            found += [AsyncSandbox(self._api, fields) for fields in page["sandboxes"]]
+            if (after := page["next"]) is None:
+                return found
 
     def job(self, name: str) -> AsyncJob:
         """A handle on all the sandboxes that were created with `job=name`."""
@@ -206,6 +216,19 @@ class AsyncClient(Calls, Replays):
         """Sums up what all live sandboxes use, and in `node` says what is left."""
         return await _stats.fetch(self._api, "/v1")
 
+    async def me(self) -> Key:
+        """Describes the client's own key: its project, its role and when it expires."""
+        return _wire.record(Key, await self._api.call("GET", "/v1/me"))
+
+    async def audit(
+        self, after: int | None = None, limit: int | None = None
+    ) -> builtins.list[AuditEntry]:
+        """The administrative actions in the key's project and beneath, oldest first.
+
+        `after` is the `seq` of an entry that was seen before.
+        """
+        return await _audit.fetch(self._api, after, limit)
+
     async def close(self) -> None:
         """Closes connections. Sandboxes live on, and their handles still work."""
         await self._api.transport.close()
@@ -215,19 +238,3 @@ class AsyncClient(Calls, Replays):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-
-async def _stop_all(api: Api, boxes: Iterable[AsyncSandbox]) -> None:
-    failures: list[Error] = []
-
-    async def stop(box: AsyncSandbox) -> None:
-        try:
-            await box.stop()
-        except UnavailableError:
-            raise  # Each of the others would take as long to find out.
-        except Error as error:
-            failures.append(error)
-
-    await api.transport.fan_out([functools.partial(stop, box) for box in boxes])
-    if failures:
-        raise failures[0]

@@ -6,35 +6,49 @@ more than the server's whole part in a command.
 
 from __future__ import annotations
 
+import functools
 import os
 import select
 import socket
+import time
 from collections.abc import Callable, Iterator
 
-from ._transport import CONNECT_TIMEOUT, BrokenConnectionError, Endpoint, tune
-from .errors import BadResponseError, InvalidArgumentError
+from ._endpoint import Endpoint, untrusted
+from ._transport import WATCH_TICK, BrokenConnectionError, SilentServerError, T, tune
+from .errors import BadResponseError
 
 _RECEIVE_SIZE = 1 << 16
 _MAX_HEAD = 1 << 16
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, receive_size: int = _RECEIVE_SIZE) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        is_down: Callable[[float], bool] | None = None,
+        *,
+        receive_size: int = _RECEIVE_SIZE,
+        timeout: float | None = None,
+    ) -> None:
+        """While the server is silent, `is_down` is asked with the time when that began."""
         self.pid = os.getpid()
         self._buffer = b""
         self._receive_size = receive_size
         self._tls = endpoint.tls
         self._socket: socket.socket | None = None
         try:
-            self._socket = socket.create_connection((endpoint.host, endpoint.port), CONNECT_TIMEOUT)
+            self._socket = socket.create_connection(
+                (endpoint.host, endpoint.port), timeout or endpoint.connect_timeout
+            )
             tune(self._socket)
             if endpoint.tls:
                 self._socket = _secure(self._socket, endpoint)
-            self._socket.settimeout(None)
+            self._socket.settimeout(WATCH_TICK if is_down else timeout)
         except OSError as error:
             raise BrokenConnectionError(error, connected=False) from error
-        self._send = self._socket.sendall
-        self._recv = self._socket.recv
+        stream = _WatchedSocket(self._socket, is_down) if is_down else self._socket
+        self._send = stream.sendall
+        self._recv = stream.recv
 
     def close(self) -> None:
         # Never `shutdown`: after a fork that would end the other process's connection too.
@@ -46,6 +60,7 @@ class Connection:
     def detach(self) -> socket.socket:
         stream, self._socket = self._socket, None
         assert stream is not None
+        stream.settimeout(None)
         return stream
 
     def send(self, data: bytes) -> bool:
@@ -101,13 +116,40 @@ class _EndOfStreamError(BrokenConnectionError):
     pass
 
 
+class _WatchedSocket:
+    def __init__(self, ticking: socket.socket, is_down: Callable[[float], bool]) -> None:
+        self._socket = ticking
+        self._is_down = is_down
+
+    def _wait(self, attempt: Callable[[], T]) -> T:
+        silent_since = time.monotonic()
+        while True:
+            try:
+                return attempt()
+            except TimeoutError as error:
+                if error.errno:  # TCP has given up, and this is not the tick.
+                    raise
+            if self._is_down(silent_since):
+                raise SilentServerError
+
+    def sendall(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._wait(functools.partial(self._socket.send, rest)) :]
+
+    def recv(self, size: int) -> bytes:
+        return self._wait(functools.partial(self._socket.recv, size))
+
+
 def _secure(plain: socket.socket, endpoint: Endpoint) -> socket.socket:
     import ssl  # Slow to load, and seldom needed.
 
+    from . import _tls
+
     try:
-        return ssl.create_default_context().wrap_socket(plain, server_hostname=endpoint.host)
+        return _tls.context(endpoint.trusted).wrap_socket(plain, server_hostname=endpoint.host)
     except ssl.SSLCertVerificationError as error:
-        raise InvalidArgumentError(f"{endpoint.url} is not trusted: {error}") from error
+        raise untrusted(endpoint, error) from error
 
 
 class BlockingResponse:
@@ -156,6 +198,9 @@ class BlockingResponse:
                 pass
             self._done = True
         return not self._done
+
+    def blame(self) -> None:
+        pass
 
     def close(self) -> None:
         if self._done and self._keep:

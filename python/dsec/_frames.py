@@ -23,7 +23,10 @@ class Frames:
             head = await self._exactly(_HEAD)
             self._left = int.from_bytes(head[1:], "big")
             if head[:1] != b"d":
-                raise errors.from_wire(_wire.decode(await self._exactly(self._left))["error"])
+                error = errors.from_wire(_wire.decode(await self._exactly(self._left))["error"])
+                if isinstance(error, errors.UnavailableError):
+                    self._response.blame()
+                raise error
         piece = await self._some(self._left)
         self._left -= len(piece)
         return piece

@@ -76,7 +76,7 @@ class AsyncImages:
         """
         transport = self._api.transport
         return _wire.image(
-            await transport.offload(lambda: _pull.pull(transport.endpoint, ref, name, insecure))
+            await transport.offload(lambda: _pull.pull(transport.endpoints, ref, name, insecure))
         )
 
     async def build(

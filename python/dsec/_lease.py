@@ -7,6 +7,7 @@ import threading
 
 from ._api import Api
 from ._blocking_transport import BlockingTransport
+from ._failover import transport_to
 from ._transport import finish
 from .errors import Error, InvalidArgumentError
 
@@ -26,7 +27,7 @@ class _Renewer(threading.Thread):
         self.ending = threading.Event()
         self.error: Error | None = None
         # The retries are those of `run`, which never give up and can be ended.
-        self._api = Api(BlockingTransport(api.transport.endpoint), retry_for=0)
+        self._api = Api(transport_to(api.transport.endpoints, BlockingTransport), retry_for=0)
         self._url = url
         self._ttl = ttl
 

@@ -9,17 +9,15 @@ from __future__ import annotations
 import socket
 import struct
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
-from urllib.parse import urlsplit
 
-from .errors import InvalidArgumentError
+from ._endpoint import Endpoint
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
 
-CONNECT_TIMEOUT = 10.0
 FAN_OUT = 128
+WATCH_TICK = 0.5  # How often a wait for one of several gateways asks whether that one is down.
 
 
 class Raw(bytes):
@@ -38,39 +36,9 @@ class BrokenConnectionError(Exception):
         self.connected = connected
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    host: str
-    port: int
-    tls: bool
-    authority: str
-    prefix: str
-    api_key: str = field(repr=False)
-
-    @staticmethod
-    def parse(url: str, api_key: str) -> Endpoint:
-        url = (url.strip() if "://" in url else "http://" + url.strip()).rstrip("/")
-        wrong = InvalidArgumentError(f"{url!r} is not a URL like http://127.0.0.1:7437")
-        try:
-            parts = urlsplit(url)
-            port = parts.port
-        except ValueError:
-            raise wrong from None
-        if parts.scheme not in ("http", "https") or not parts.hostname or not _fits_header(url):
-            raise wrong
-        if parts.query or parts.fragment or parts.username:
-            raise wrong
-        api_key = api_key.strip()
-        if not _fits_header(api_key):
-            raise InvalidArgumentError("the API key has a space or an unprintable character in it")
-        tls = parts.scheme == "https"
-        port = port or (443 if tls else 80)
-        return Endpoint(url, parts.hostname, port, tls, parts.netloc, parts.path, api_key)
-
-
-def _fits_header(text: str) -> bool:
-    return all("!" <= character <= "~" for character in text)
+class SilentServerError(BrokenConnectionError):
+    def __init__(self) -> None:
+        super().__init__("it has gone silent, and does not answer /healthz", connected=True)
 
 
 class Response(Protocol):
@@ -82,14 +50,19 @@ class Response(Protocol):
     async def read(self) -> bytes:
         """The next piece of the body; empty at its end. A body that breaks off raises."""
 
+    def blame(self) -> None:
+        """The server could not serve this, so later requests go to another, if there is one."""
+
     def close(self) -> None:
         """Keeps the connection for reuse if the body was read to its end."""
 
 
 class Transport(Protocol):
-    """Pickles as its endpoint alone, and leaves a parent's connections alone after a fork."""
+    """Pickles as its endpoints alone, and leaves a parent's connections alone after a fork."""
 
-    endpoint: Endpoint
+    @property
+    def endpoints(self) -> Sequence[Endpoint]:
+        """The one in use comes first."""
 
     async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
         """Makes one attempt. An iterator is sent in chunks, and may block."""

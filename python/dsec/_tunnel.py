@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import socket
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._api import read_all, refusal
 from ._connection import BlockingResponse, Connection
-from ._transport import CONNECT_TIMEOUT, BrokenConnectionError, Endpoint, finish, tune
-from .errors import BadResponseError, InvalidArgumentError
+from ._endpoint import Endpoint, untrusted
+from ._transport import BrokenConnectionError, finish, tune
+from .errors import BadResponseError
 
 if TYPE_CHECKING:
     import asyncio
@@ -30,9 +32,11 @@ def _close_in_order(connection: Any) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
 
 
-def open_socket(endpoint: Endpoint, target: str) -> socket.socket:
+def open_socket(
+    endpoint: Endpoint, target: str, is_down: Callable[[float], bool] | None
+) -> socket.socket:
     # A byte at a time, since what follows the head is the caller's.
-    connection = Connection(endpoint, receive_size=1)
+    connection = Connection(endpoint, is_down, receive_size=1)
     try:
         connection.send(_request(endpoint, target))
         response = BlockingResponse(connection, None)
@@ -51,13 +55,16 @@ async def open_streams(
     import asyncio  # Slow to load, like ssl.
     import ssl
 
+    from . import _tls
+
+    trust = _tls.context(endpoint.trusted) if endpoint.tls else None
     try:
         reader, writer = await asyncio.wait_for(
-            asyncio.open_connection(endpoint.host, endpoint.port, ssl=endpoint.tls or None),
-            CONNECT_TIMEOUT,
+            asyncio.open_connection(endpoint.host, endpoint.port, ssl=trust),
+            endpoint.connect_timeout,
         )
     except ssl.SSLCertVerificationError as error:
-        raise InvalidArgumentError(f"{endpoint.url} is not trusted: {error}") from error
+        raise untrusted(endpoint, error) from error
     except (OSError, asyncio.TimeoutError) as error:
         raise BrokenConnectionError(error, connected=False) from error
     try:

@@ -59,13 +59,13 @@ class InvalidArgumentError(CallerError):
 
 
 class UnauthenticatedError(CallerError):
-    """The API key is missing or unknown."""
+    """The API key is missing, unknown, expired or revoked."""
 
     code = "unauthenticated"
 
 
 class NotFoundError(CallerError):
-    """There is no such sandbox, image, process, shell or file."""
+    """There is no such sandbox, image, process, shell, file, project, key or node."""
 
     code = "not_found"
 
@@ -92,6 +92,19 @@ class LimitExceededError(CallerError):
     """The request is past the limit that the message names."""
 
     code = "limit_exceeded"
+
+
+class QuotaExceededError(CallerError):
+    """The project, or one above it, has no room left for this."""
+
+    code = "quota_exceeded"
+
+
+class RateLimitedError(CallerError):
+    """The project, or one above it, creates sandboxes faster than its quota allows."""
+
+    code = "rate_limited"
+    retryable = True
 
 
 class UnsupportedError(CallerError):

@@ -7,7 +7,7 @@
 // The subcommands, one group to a file.
 namespace dsec::cli {
 
-std::vector<Subcommand> HostCommands();  // serve, doctor, reset
+std::vector<Subcommand> HostCommands();  // serve, gateway, node, migrate, doctor, reset
 Subcommand ImageCommand();
 Subcommand ImageBuildCommand();
 std::vector<Subcommand> StoreCommands();  // image prefetch, gc, check
@@ -43,5 +43,10 @@ Subcommand EvalCommand();
 Subcommand NetworkCommand();
 Subcommand EventsCommand();
 Subcommand ForwardCommand();
+
+Subcommand ProjectCommand();
+Subcommand KeyCommand();
+Subcommand AuditCommand();
+Subcommand NodesCommand();
 
 }  // namespace dsec::cli

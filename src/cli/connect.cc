@@ -6,8 +6,8 @@
 namespace dsec::cli {
 
 Result<Client> Connect() {
-  DSEC_LET(Endpoint endpoint, EndpointFromEnvironment());
-  return Client(std::move(endpoint), {.on_wait = Tell});
+  DSEC_LET(Servers servers, Servers::FromEnvironment());
+  return Client(std::move(servers), {.on_wait = Tell});
 }
 
 Result<int> UntilInterrupted(const std::function<Result<>(Client&)>& work) {
@@ -25,14 +25,16 @@ Result<std::string> SandboxPath(const std::string& id) {
   return "/v1/sandboxes/" + UrlEscape(id);
 }
 
-Result<std::string> JobPath(const std::string& name) {
-  if (name.empty()) return Fail(Code::kInvalidArgument, "the job's name is empty");
-  return "/v1/jobs/" + UrlEscape(name);
-}
+Result<std::string> JobPath(const std::string& name) { return NamedPath("job", name); }
 
 Result<std::string> ImagePath(const std::string& name) {
   if (name.empty()) return Fail(Code::kInvalidArgument, "the image name is empty");
   return "/v1/images/" + UrlEscape(name);
+}
+
+Result<std::string> NamedPath(const std::string& kind, const std::string& name) {
+  if (name.empty()) return Fail(Code::kInvalidArgument, "the " + kind + "'s name is empty");
+  return "/v1/" + kind + "s/" + UrlEscape(name);
 }
 
 }  // namespace dsec::cli

@@ -6,7 +6,7 @@
 
 namespace dsec::cli {
 
-// The server that DSEC_URL and DSEC_API_KEY name. Sends nothing yet.
+// The servers that DSEC_URL names. Sends nothing yet.
 Result<Client> Connect();
 
 // Runs `work` with a client that gives up on a signal, so that it can clean up. Returns the status.
@@ -16,5 +16,7 @@ Result<int> UntilInterrupted(const std::function<Result<>(Client&)>& work);
 Result<std::string> SandboxPath(const std::string& id);
 Result<std::string> JobPath(const std::string& name);
 Result<std::string> ImagePath(const std::string& name);
+// "/v1/<kind>s/<name>", for a project, a key or a node.
+Result<std::string> NamedPath(const std::string& kind, const std::string& name);
 
 }  // namespace dsec::cli

@@ -59,8 +59,8 @@ Result<Fd> ListenOnLoopback(int port) {
 }
 
 // Fails only if no later connection can succeed.
-Result<> ForwardOne(const Endpoint& server, const std::string& path, Fd local, int cancel_fd) {
-  Result<Tunnel> tunnel = Tunnel::Open(server, path, cancel_fd);
+Result<> ForwardOne(const Servers& servers, const std::string& path, Fd local, int cancel_fd) {
+  Result<Tunnel> tunnel = Tunnel::Open(servers, path, cancel_fd);
   Result<> relayed = tunnel ? tunnel->Relay(local.Get()) : Fail(tunnel.error());
   if (relayed) return {};
   // A reset, so that the local program cannot take a cut stream for a whole one.
@@ -104,7 +104,7 @@ Result<> ForwardPort(Client& client, const ForwardArguments& given) {
       poll(fds.data(), 1, 50);  // Descriptors may have run short.
       continue;
     }
-    connections.push_back(std::async(std::launch::async, ForwardOne, client.Server(), path,
+    connections.push_back(std::async(std::launch::async, ForwardOne, client.Known(), path,
                                      std::move(local), cancel_fd));
   }
   for (auto& connection : connections) reap(connection);

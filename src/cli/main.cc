@@ -11,8 +11,8 @@ Subcommand Root() {
   Subcommand root{
       .name = "dsec",
       .summary = "Isolated, stateful sandboxes for training and evaluating agents.",
-      .details = R"(Clients read DSEC_URL (default http://127.0.0.1:7437) and DSEC_API_KEY.
-'dsec SUBCOMMAND --help' describes each subcommand.
+      .details = R"(Clients read DSEC_URL (default http://127.0.0.1:7437; several go with commas),
+DSEC_API_KEY, and for TLS DSEC_CA_FILE. 'dsec SUBCOMMAND --help' describes each subcommand.
 
 Examples:
   sudo dsec serve &
@@ -26,7 +26,8 @@ Examples:
        ShellCommand(),      CopyCommand(),    ListCommand(),   InspectCommand(), JournalCommand(),
        StatsCommand(),      PauseCommand(),   ResumeCommand(), ForkCommand(),    PackCommand(),
        NetworkCommand(),    ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
-       ScreenshotCommand(), ConsoleCommand(), StopCommand(),   JobCommand(),     EvalCommand()});
+       ScreenshotCommand(), ConsoleCommand(), StopCommand(),   JobCommand(),     EvalCommand(),
+       ProjectCommand(),    KeyCommand(),     AuditCommand(),  NodesCommand()});
   return root;
 }
 

@@ -44,8 +44,7 @@ Result<boost::json::array> Find(Client& client, const Arguments& given) {
   std::string path = given.all ? "/v1/sandboxes?all=true" : "/v1/sandboxes?all=false";
   if (given.job) path += "&job=" + UrlEscape(*given.job);
   for (const std::string& label : given.labels) path += "&label=" + UrlEscape(label);
-  DSEC_LET(const Json answer, client.Call("GET", path));
-  return ListOf(answer, "sandboxes");
+  return AllPages(client, path + "&limit=2000", "sandboxes");
 }
 
 Result<> List(const Arguments& given) {

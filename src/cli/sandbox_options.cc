@@ -21,12 +21,12 @@ void Put(object& json, const char* name, const object& members) {
   if (!members.empty()) json[name] = members;
 }
 
-Result<object> Labels(const Words& words) {
+Result<object> Labels(const std::string& option, const Words& words) {
   for (const std::string& word : words) {
     if (word.find('=') != std::string::npos) continue;
-    return Fail(Code::kInvalidArgument, "--label takes KEY=VALUE, not '" + word + "'");
+    return Fail(Code::kInvalidArgument, option + " takes KEY=VALUE, not '" + word + "'");
   }
-  return Variables("--label", words);
+  return Variables(option, words);
 }
 
 }  // namespace
@@ -80,6 +80,7 @@ Options SandboxOptions(SandboxArguments& given) {
       {"--job", "NAME", "Group sandboxes, to list, pause or stop them together", &given.job},
       {"--worker", "", "Give it a key to drive its job's sandboxes", &given.worker},
       {"--label", "KEY=VALUE", "A label to filter by", &given.labels},
+      {"--node-label", "KEY=VALUE", "Start only on a node with this label", &given.node_labels},
       {"--pause-after", "SECONDS", "Pause after this long idle; 0 for never", &given.pause_after},
       {"--stop-after", "SECONDS", "Stop after this long idle; 0 for never", &given.stop_after},
       {"--max-lifetime", "SECONDS", "Stop after this long, idle or not", &given.max_lifetime},
@@ -107,9 +108,11 @@ Result<object> SandboxJson(const SandboxArguments& given) {
   }
   DSEC_LET(object json, ContextJson(given.context));
   DSEC_LET(const object secrets, Secrets(given.secrets));
-  DSEC_LET(const object labels, Labels(given.labels));
+  DSEC_LET(const object labels, Labels("--label", given.labels));
+  DSEC_LET(const object node_labels, Labels("--node-label", given.node_labels));
   Put(json, "secrets", secrets);
   Put(json, "labels", labels);
+  Put(json, "node_labels", node_labels);
   Put(json, "layers", given.layers);
   Put(json, "backend", given.backend);
   Put(json, "cpus", given.cpus);

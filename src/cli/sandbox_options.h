@@ -26,6 +26,7 @@ struct SandboxArguments {
   Words secrets;
   std::optional<std::string> job;
   Words labels;
+  Words node_labels;
   std::optional<double> stop_after;
   std::optional<double> max_lifetime;
   std::optional<std::string> start;

@@ -35,7 +35,7 @@ Error Refusal(Response& response) {
 }  // namespace
 
 Client Client::Sibling(ClientOptions options) const {
-  Client sibling(transport_.Server(), std::move(options));
+  Client sibling(Known(), std::move(options));
   sibling.reached_ = reached_;
   return sibling;
 }
@@ -62,10 +62,20 @@ Result<Json> Client::Call(const Request& request) {
   return answer;
 }
 
+Result<> Client::Remove(const std::string& path) {
+  bool in_doubt = false;
+  return Retry([&]() -> Result<> {
+    const auto response = Open({.method = "DELETE", .path = path});
+    if (response || (in_doubt && response.error().code == Code::kNotFound)) return {};
+    in_doubt = in_doubt || response.error().system_error == ECONNRESET;
+    return Fail(response.error());
+  });
+}
+
 Result<std::unique_ptr<Response>> Client::Open(Request request) {
   if (!options_.finish_requests) request.cancel_fd = options_.cancel_fd;
   request.timeout = options_.timeout;
-  auto response = transport_.Send(std::move(request));
+  auto response = transport_.Send(request);
   if (!response) {
     reached_ = reached_ || response.error().system_error == ECONNRESET;
     return Fail(Explain(response.error()));
@@ -79,7 +89,7 @@ Error Client::Explain(Error error) const {
   if (error.system_error == ECONNREFUSED) {
     error.message = fmt::format(
         "cannot reach the server at {}; start it with 'sudo dsec serve', or set DSEC_URL ({})",
-        transport_.Server().url, error.message);
+        Known().Urls(), error.message);
   }
   return error;
 }
@@ -90,6 +100,7 @@ Result<> Client::Retry(const std::function<Result<>()>& attempt) {
   bool told = false;
   for (progressed_ = true;;) {
     Result<> result = attempt();
+    if (!result && result.error().code == Code::kUnavailable) transport_.Blame();
     if (result || !reached_ || !Describe(result.error().code).retryable) return result;
     if (std::exchange(progressed_, false)) {
       deadline = SteadyTime() + options_.patience;
@@ -120,6 +131,19 @@ Result<std::string> ReadAll(Response& response) {
     DSEC_LET(const std::string piece, response.Read());
     if (piece.empty()) return text;
     text += piece;
+  }
+}
+
+Result<boost::json::array> AllPages(Client& client, const std::string& path,
+                                    std::string_view member, std::string after) {
+  for (boost::json::array all;;) {
+    DSEC_LET(const Json page,
+             client.Call("GET", after.empty() ? path : path + "&after=" + UrlEscape(after)));
+    const boost::json::array& items = ListOf(page, member);
+    all.insert(all.end(), items.begin(), items.end());
+    const Json& next = Member(page, "next");
+    if (next.is_null()) return all;
+    after = next.is_string() ? TextOf(page, "next") : boost::json::serialize(next);
   }
 }
 

@@ -25,22 +25,25 @@ struct ClientOptions {
 // The native API. For one thread at a time.
 class Client {
  public:
-  explicit Client(Endpoint endpoint, ClientOptions options = {})
-      : transport_(std::move(endpoint)), options_(std::move(options)) {}
+  explicit Client(Servers servers, ClientOptions options = {})
+      : transport_(std::move(servers)), options_(std::move(options)) {}
 
   // A client for another thread or other options, which knows whether the server was reached.
   Client Sibling(ClientOptions options) const;
   ClientOptions& Options() { return options_; }
-  const Endpoint& Server() const { return transport_.Server(); }
+  const Servers& Known() const { return transport_.Known(); }
 
   // Retried, so a body that does work must carry an op_id. An empty answer is null.
   Result<Json> Call(const std::string& method, const std::string& path, const Json& body = {});
   Result<Json> Call(const Request& request);
+  // Deletes. What is gone after an attempt that may have been carried out counts as deleted.
+  Result<> Remove(const std::string& path);
 
   // One attempt. An error response becomes its Error.
   Result<std::unique_ptr<Response>> Open(Request request);
 
-  // Repeats `attempt` while its error is retryable and patience lasts.
+  // Repeats `attempt` while its error is retryable and patience lasts, with the next server
+  // after one that is unavailable.
   Result<> Retry(const std::function<Result<>()>& attempt);
   // Tells Retry that the attempt got somewhere, so that patience starts afresh.
   void NoteProgress() { progressed_ = true; }
@@ -58,6 +61,10 @@ class Client {
 Result<std::string> RequestText(const Json& body);
 
 Result<std::string> ReadAll(Response& response);
+
+// The list `member` of every page of a listing, from the cursor `after` on. `path` has a query.
+Result<boost::json::array> AllPages(Client& client, const std::string& path,
+                                    std::string_view member, std::string after = "");
 
 // Passes each line of a stream of events to `on_event`, and returns the one of type "result".
 Result<Json> ReadEvents(Response& response, const std::function<Result<>(const Json&)>& on_event);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <memory>
 
 #include "base/text.h"
@@ -28,11 +27,6 @@ bool IsLoopback(std::string host) {
     return host.starts_with("127.") || address.s_addr == INADDR_ANY;
   }
   return host == "localhost" || host.ends_with(".localhost") || host == "[::1]" || host == "[::]";
-}
-
-std::string_view Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
 }
 
 }  // namespace
@@ -61,10 +55,6 @@ Result<Endpoint> MakeEndpoint(std::string_view url, std::string_view key) {
     return Fail(Code::kUnauthenticated, "DSEC_API_KEY holds characters that no key has");
   }
   return endpoint;
-}
-
-Result<Endpoint> EndpointFromEnvironment() {
-  return MakeEndpoint(Variable("DSEC_URL"), Variable("DSEC_API_KEY"));
 }
 
 std::string UrlEscape(std::string_view text) {

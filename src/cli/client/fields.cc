@@ -1,9 +1,8 @@
 #include "cli/client/fields.h"
 
-#include <openssl/evp.h>
-
 #include <boost/json/parse.hpp>
 
+#include "base/base64.h"
 #include "base/json_text.h"
 
 namespace dsec::cli {
@@ -42,15 +41,9 @@ const boost::json::array& ListOf(const Json& object, std::string_view name) {
 Result<std::string> BytesOf(const Json& object, std::string_view name) {
   std::string text = TextOf(object, name);
   if (TextOf(object, std::string(name) + "_encoding") != "base64") return text;
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
-  const int padding =
-      static_cast<int>(text.ends_with("=")) + static_cast<int>(text.ends_with("=="));
-  if (size < padding) return Fail(Code::kInternal, "the server sent malformed base64");
-  bytes.resize(size - padding);
-  return bytes;
+  std::optional<std::string> bytes = FromBase64(text);
+  if (!bytes) return Fail(Code::kInternal, "the server sent malformed base64");
+  return std::move(*bytes);
 }
 
 void PutBytes(boost::json::object& object, const std::string& name, std::string_view bytes) {
@@ -58,11 +51,7 @@ void PutBytes(boost::json::object& object, const std::string& name, std::string_
     object[name] = bytes;
     return;
   }
-  std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                              reinterpret_cast<const unsigned char*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  object[name] = text;
+  object[name] = ToBase64(bytes);
   object[name + "_encoding"] = "base64";
 }
 

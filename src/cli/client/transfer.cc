@@ -6,26 +6,26 @@
 #include <array>
 #include <optional>
 
+#include "base/clock.h"
 #include "base/version.h"
+#include "cli/client/curl_setup.h"
 
 namespace dsec::cli {
 namespace {
 
 constexpr long kBufferSize = 256 << 10;
-constexpr long kConnectSeconds = 10;
+constexpr int kProbeSeconds = 3;
 
 class Transfer : public Response {
  public:
   Transfer(CURLM* multi, const Endpoint& endpoint, Request request)
-      : multi_(multi), request_(std::move(request)) {
+      : multi_(multi), endpoint_(endpoint), request_(std::move(request)) {
+    SetUpConnection(easy_.get(), endpoint);
     Set(CURLOPT_URL, (endpoint.url + request_.path).c_str());
     Set(CURLOPT_PATH_AS_IS, 1L);
     Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     Set(CURLOPT_USERAGENT, ("dsec/" + std::string(Version())).c_str());
-    Set(CURLOPT_NOSIGNAL, 1L);
-    Set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     Set(CURLOPT_TIMEOUT, static_cast<long>(request_.timeout));
-    Set(CURLOPT_TCP_KEEPALIVE, 1L);
     Set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     Set(CURLOPT_BUFFERSIZE, kBufferSize);
     Set(CURLOPT_ERRORBUFFER, reason_.data());
@@ -33,7 +33,6 @@ class Transfer : public Response {
     Set(CURLOPT_HEADERDATA, this);
     Set(CURLOPT_WRITEFUNCTION, OnBody);
     Set(CURLOPT_WRITEDATA, this);
-    if (endpoint.loopback) Set(CURLOPT_PROXY, "");
     AddHeader("Authorization: Bearer " + endpoint.key);
     AddHeader("Expect:");
     SetBody();
@@ -96,6 +95,19 @@ class Transfer : public Response {
       ended_ = true;
       outcome_ = message->data.result;
     }
+    return CheckSilence();
+  }
+
+  bool HasSent() const {
+    long size = 0;
+    curl_easy_getinfo(easy_.get(), CURLINFO_REQUEST_SIZE, &size);
+    return size > 0;
+  }
+
+  Result<> CheckSilence() {
+    if (!endpoint_.has_peers || ended_ || SteadyTime() < heard_at_ + kSilenceSeconds) return {};
+    if (HasSent()) DSEC_TRY(Probe(endpoint_, request_.cancel_fd));
+    heard_at_ = SteadyTime();
     return {};
   }
 
@@ -104,8 +116,10 @@ class Transfer : public Response {
     const bool unsent =
         outcome_ == CURLE_COULDNT_CONNECT || outcome_ == CURLE_COULDNT_RESOLVE_HOST ||
         outcome_ == CURLE_COULDNT_RESOLVE_PROXY || outcome_ == CURLE_SSL_CONNECT_ERROR ||
-        outcome_ == CURLE_PEER_FAILED_VERIFICATION;
+        (outcome_ == CURLE_OPERATION_TIMEDOUT && !HasSent());
     const std::string reason = reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(outcome_);
+    if (Result<> trust = CheckTrust(outcome_, endpoint_, reason); !trust)
+      return Fail(trust.error());
     if (outcome_ == CURLE_UNSUPPORTED_PROTOCOL || outcome_ == CURLE_WEIRD_SERVER_REPLY) {
       return Fail(Code::kInternal, "the answer is not HTTP; check DSEC_URL (" + reason + ")");
     }
@@ -124,7 +138,9 @@ class Transfer : public Response {
   }
 
   static size_t OnBody(const char* bytes, size_t /*one*/, size_t size, void* context) {
-    static_cast<Transfer*>(context)->received_.append(bytes, size);
+    auto& self = *static_cast<Transfer*>(context);
+    self.received_.append(bytes, size);
+    self.heard_at_ = SteadyTime();
     return size;
   }
 
@@ -141,11 +157,14 @@ class Transfer : public Response {
     }
     const size_t count = self.piece_.copy(buffer, size, self.sent_);
     self.sent_ += count;
+    self.heard_at_ = SteadyTime();
     return count;
   }
 
   CURLM* multi_;
+  Endpoint endpoint_;
   Request request_;
+  double heard_at_ = SteadyTime();
   std::string piece_;  // Of a streamed body.
   size_t sent_ = 0;
   std::optional<Error> upload_error_;
@@ -158,21 +177,39 @@ class Transfer : public Response {
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
 };
 
-CURLM* NewMulti() {
+std::unique_ptr<void, void (*)(void*)> NewMulti() {
   [[maybe_unused]] static const CURLcode kInitialised = curl_global_init(CURL_GLOBAL_DEFAULT);
-  return curl_multi_init();
+  return {curl_multi_init(), [](void* multi) { curl_multi_cleanup(multi); }};
 }
 
 }  // namespace
 
-Transport::Transport(Endpoint endpoint)
-    : endpoint_(std::move(endpoint)),
-      multi_(NewMulti(), [](void* multi) { curl_multi_cleanup(multi); }) {}
+Transport::Transport(Servers servers) : servers_(std::move(servers)), multi_(NewMulti()) {}
 
-Result<std::unique_ptr<Response>> Transport::Send(Request request) {
-  auto transfer = std::make_unique<Transfer>(multi_.get(), endpoint_, std::move(request));
-  DSEC_TRY(transfer->AwaitHead());
-  return std::unique_ptr<Response>(std::move(transfer));
+Result<std::unique_ptr<Response>> Transport::Send(const Request& request) {
+  for (size_t tried = 1;; ++tried) {
+    latest_ = servers_.Current();
+    auto transfer = std::make_unique<Transfer>(multi_.get(), servers_.At(latest_), request);
+    const Result<> head = transfer->AwaitHead();
+    if (head) return std::unique_ptr<Response>(std::move(transfer));
+    if (head.error().system_error != ECONNREFUSED || tried == servers_.Count()) {
+      return Fail(head.error());
+    }
+    Blame();
+  }
+}
+
+Result<> Probe(Endpoint endpoint, int cancel_fd) {
+  endpoint.has_peers = false;
+  const auto multi = NewMulti();
+  Transfer probe(
+      multi.get(), endpoint,
+      {.method = "GET", .path = "/healthz", .cancel_fd = cancel_fd, .timeout = kProbeSeconds});
+  Result<> head = probe.AwaitHead();
+  // A proxy may hide the path, but it gives 5xx for a server that is down.
+  if (head ? probe.Status() < 500 : head.error().system_error == ECANCELED) return head;
+  return Fail({Code::kUnavailable, endpoint.url + " has gone silent, and does not answer /healthz",
+               ECONNRESET});
 }
 
 }  // namespace dsec::cli

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "cli/client/endpoint.h"
+#include "cli/client/servers.h"
 
 // Blocking HTTP over libcurl. A connection that fails is kUnavailable; system_error is then
 // ECONNREFUSED if nothing was sent. A cancelled request fails with ECANCELED.
@@ -35,15 +35,26 @@ class Response {
 // Keeps connections open between requests. For one thread at a time.
 class Transport {
  public:
-  explicit Transport(Endpoint endpoint);
+  explicit Transport(Servers servers);
 
-  // Returns once the response's head has arrived.
-  Result<std::unique_ptr<Response>> Send(Request request);
-  const Endpoint& Server() const { return endpoint_; }
+  // Returns once the response's head has arrived. It goes round the servers that take no
+  // connection.
+  Result<std::unique_ptr<Response>> Send(const Request& request);
+  // The server of the latest request could not serve it, so the next goes to another.
+  void Blame() const { servers_.Leave(latest_); }
+  const Servers& Known() const { return servers_; }
 
  private:
-  Endpoint endpoint_;
+  Servers servers_;
+  size_t latest_ = 0;
   std::unique_ptr<void, void (*)(void*)> multi_;
 };
+
+// How long one of several gateways may be silent before it is probed.
+inline constexpr int kSilenceSeconds = 2;
+
+// Tells a silent command from a gateway that is stalled, whose kernel still answers TCP's probes.
+// Fails like a broken connection.
+Result<> Probe(Endpoint endpoint, int cancel_fd);
 
 }  // namespace dsec::cli

@@ -8,7 +8,9 @@
 #include <array>
 
 #include "base/text.h"
+#include "cli/client/curl_setup.h"
 #include "cli/client/fields.h"
+#include "cli/client/transfer.h"
 
 namespace dsec::cli {
 namespace {
@@ -26,22 +28,32 @@ bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
 
 Tunnel::Tunnel(int cancel_fd) : easy_(curl_easy_init(), curl_easy_cleanup), cancel_fd_(cancel_fd) {}
 
+Result<Tunnel> Tunnel::Open(const Servers& servers, const std::string& path, int cancel_fd) {
+  for (size_t tried = 1;; ++tried) {
+    const size_t index = servers.Current();
+    Tunnel tunnel(cancel_fd);
+    Result<> opened = tunnel.Dial(servers.At(index));
+    if (opened) opened = tunnel.Upgrade(servers.At(index), path);
+    if (opened) return tunnel;
+    if (opened.error().code != Code::kUnavailable) return Fail(opened.error());
+    servers.Leave(index);
+    if (tried == servers.Count()) return Fail(opened.error());
+  }
+}
+
 // libcurl makes the connection, with its proxy and its TLS, but has no upgrade except WebSocket.
-Result<Tunnel> Tunnel::Open(const Endpoint& endpoint, const std::string& path, int cancel_fd) {
-  Tunnel tunnel(cancel_fd);
-  CURL* easy = tunnel.easy_.get();
+Result<> Tunnel::Dial(const Endpoint& endpoint) {
+  CURL* easy = easy_.get();
+  SetUpConnection(easy, endpoint);
   curl_easy_setopt(easy, CURLOPT_URL, endpoint.url.c_str());
   curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
   curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1);
   curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
-  curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, 10L);
-  curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-  if (endpoint.loopback) curl_easy_setopt(easy, CURLOPT_PROXY, "");
-  if (const CURLcode code = curl_easy_perform(easy); code != CURLE_OK) return TunnelBroke(code);
-  curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &tunnel.fd_);
-  DSEC_TRY(tunnel.Upgrade(endpoint, path));
-  return tunnel;
+  const CURLcode code = curl_easy_perform(easy);
+  DSEC_TRY(CheckTrust(code, endpoint, curl_easy_strerror(code)));
+  if (code != CURLE_OK) return TunnelBroke(code);
+  curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &fd_);
+  return {};
 }
 
 Result<> Tunnel::Upgrade(const Endpoint& endpoint, const std::string& path) {
@@ -67,7 +79,9 @@ Result<> Tunnel::Upgrade(const Endpoint& endpoint, const std::string& path) {
         return Fail(ErrorOf(*body));
       if (Lowercase(incoming_.substr(0, end)).find("json") == std::string::npos) break;
     }
-    if (incoming_.size() == before) DSEC_TRY(Await(POLLIN));
+    if (incoming_.size() > before) continue;
+    DSEC_LET(const bool heard, Await(POLLIN, -1, 0, kSilenceSeconds * 1000));
+    if (!heard && endpoint.has_peers) DSEC_TRY(Probe(endpoint, cancel_fd_));
   }
   return Fail(Code::kUnavailable,
               "the server did not upgrade the connection: " +
@@ -91,15 +105,15 @@ Result<> Tunnel::Transmit(std::string& bytes) {
   return code == CURLE_OK || code == CURLE_AGAIN ? Ok() : TunnelBroke(code);
 }
 
-Result<> Tunnel::Await(int events, int socket, int socket_events) const {
+Result<bool> Tunnel::Await(int events, int socket, int socket_events, int timeout_ms) const {
   // A socket that has hung up is always ready, so one that nothing is wanted of is left out.
   const auto watch = [](int fd, int wanted) {
     return pollfd{.fd = wanted != 0 ? fd : -1, .events = static_cast<short>(wanted)};
   };
   std::array fds = {watch(cancel_fd_, POLLIN), watch(fd_, events), watch(socket, socket_events)};
-  DSEC_TRY(Sys(TEMP_FAILURE_RETRY(poll(fds.data(), fds.size(), -1)), "poll"));
+  DSEC_TRY(Sys(TEMP_FAILURE_RETRY(poll(fds.data(), fds.size(), timeout_ms)), "poll"));
   if (fds[0].revents != 0) return Fail({Code::kInternal, "interrupted", ECANCELED});
-  return {};
+  return fds[1].revents != 0 || fds[2].revents != 0;
 }
 
 Result<> Tunnel::Relay(int socket) {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "cli/client/endpoint.h"
+#include "cli/client/servers.h"
 
 namespace dsec::cli {
 
@@ -11,8 +11,8 @@ namespace dsec::cli {
 // Every wait fails with ECANCELED once `cancel_fd` is readable.
 class Tunnel {
  public:
-  // An error response becomes its Error.
-  static Result<Tunnel> Open(const Endpoint& endpoint, const std::string& path, int cancel_fd);
+  // Tries each server until one is available. An error response becomes its Error.
+  static Result<Tunnel> Open(const Servers& servers, const std::string& path, int cancel_fd);
 
   // Passes bytes and half-closes between the stream and a socket that does not block, until both
   // have ended.
@@ -21,12 +21,14 @@ class Tunnel {
  private:
   explicit Tunnel(int cancel_fd);
 
+  Result<> Dial(const Endpoint& endpoint);
   Result<> Upgrade(const Endpoint& endpoint, const std::string& path);
   // Appends what has arrived, if anything has.
   Result<> Receive(std::string& bytes);
   // Removes what could be sent.
   Result<> Transmit(std::string& bytes);
-  Result<> Await(int events, int socket = -1, int socket_events = 0) const;
+  // False if `timeout_ms` passed.
+  Result<bool> Await(int events, int socket = -1, int socket_events = 0, int timeout_ms = -1) const;
 
   std::unique_ptr<void, void (*)(void*)> easy_;
   int cancel_fd_;
