@@ -14,6 +14,7 @@ class ScratchTest : public testing::Test {
   void SetUp() override { ASSERT_TRUE(MakeDir(AT_FDCWD, folder_, 0700)); }
   void TearDown() override { EXPECT_TRUE(RemoveTree(AT_FDCWD, folder_)); }
 
+  Loop& GetLoop() { return loop_; }
   std::string Path(const std::string& name) const { return folder_ + "/" + name; }
 
   template <typename T>

@@ -69,7 +69,8 @@ Task<> Channel::Shake(const Tls& tls, const std::string* server, double seconds)
     ERR_clear_error();
     const int status = SSL_do_handshake(session_.get());
     if (status == 1) break;
-    if (const auto verdict = SSL_get_verify_result(session_.get()); verdict != X509_V_OK) {
+    const auto verdict = SSL_get_verify_result(session_.get());
+    if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
       const std::string reason = X509_verify_cert_error_string(verdict);
       const Error error{Code::kUnavailable, "TLS: " + reason, EPROTO};
       co_return Fail(error);
