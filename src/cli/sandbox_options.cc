@@ -1,5 +1,7 @@
 #include "cli/sandbox_options.h"
 
+#include <fmt/core.h>
+
 #include <boost/json/value.hpp>
 #include <cstdlib>
 
@@ -24,7 +26,7 @@ void Put(object& json, const char* name, const object& members) {
 Result<object> Labels(const std::string& option, const Words& words) {
   for (const std::string& word : words) {
     if (word.find('=') != std::string::npos) continue;
-    return Fail(Code::kInvalidArgument, option + " takes KEY=VALUE, not '" + word + "'");
+    return Fail(Code::kInvalidArgument, fmt::format("{} takes KEY=VALUE, not '{}'", option, word));
   }
   return Variables(option, words);
 }
