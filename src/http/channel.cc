@@ -128,7 +128,11 @@ Task<> Channel::Write(std::string_view& bytes, double seconds) {
 
 bool Channel::HasInput() const {
   if (!unread_.empty() || (session_ && SSL_has_pending(session_.get()) == 1)) return true;
-  pollfd state{.fd = Descriptor(), .events = POLLIN};
+  return IsReadable(Descriptor());
+}
+
+bool IsReadable(int socket) {
+  pollfd state{.fd = socket, .events = POLLIN};
   return poll(&state, 1, 0) > 0;
 }
 

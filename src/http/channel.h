@@ -46,6 +46,8 @@ class Channel {
   std::string unread_;
 };
 
+bool IsReadable(int socket);
+
 // As Couple does for sockets.
 Task<> CoupleChannels(Loop& loop, Channel& near, Channel& far);
 

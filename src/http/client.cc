@@ -67,6 +67,9 @@ Task<> Trip::Advance(std::string& body, const Patience& patience) {
   const Result<size_t> count =
       co_await channel_.Read(std::span(received_).subspan(kept), patience.period);
   received_.resize(kept + count.value_or(0));
+  // If this process was held up, the time can run out with the answer waiting.
+  if (!count && count.error().system_error == ETIMEDOUT && IsReadable(channel_.Descriptor()))
+    co_return Ok();
   if (!count) co_return BearWith(count.error(), patience);
   if (*count == 0) co_return Fail(Code::kUnavailable, "it closed the connection");
   co_return Ok();
@@ -128,9 +131,16 @@ Task<Client::Loan> Client::Connect(double seconds) {
 }
 
 void Client::Trim(size_t most, double seconds) {
-  if (idle_->size() > most) idle_->erase(idle_->begin(), idle_->end() - static_cast<ssize_t>(most));
-  const double oldest = SteadyTime() - seconds;
-  std::erase_if(*idle_, [&](const auto& trip) { return trip->idle_since_ < oldest; });
+  // A burst would otherwise pay for the same handshakes again and again.
+  constexpr double kGrace = 5;
+  const double now = SteadyTime();
+  auto kept = idle_->begin();
+  while (kept != idle_->end() &&
+         now - (*kept)->idle_since_ >
+             (std::cmp_greater(idle_->end() - kept, most) ? kGrace : seconds)) {
+    ++kept;
+  }
+  idle_->erase(idle_->begin(), kept);
 }
 
 }  // namespace dsec::http

@@ -72,7 +72,7 @@ class Client {
 
   // If this fails, the server has been sent no request.
   Task<Loan> Connect(double seconds);
-  // Closes all idle connections but `most` of those that were used within `seconds`.
+  // Closes the connections that have been idle for `seconds`, and soon all but `most`.
   void Trim(size_t most, double seconds);
   const std::string& Address() const { return origin_->address; }
 
