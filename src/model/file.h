@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,7 @@ struct FileRef {
   // belongs to the sandbox's user.
   std::string user;
   std::string op_id;  // Repeating a change with it does nothing. Empty to do it again.
+  std::string owner;  // Without `user`: whom what it creates belongs to instead.
 };
 
 enum class FileType : uint8_t { kFile, kDirectory, kSymlink, kOther };
@@ -27,7 +29,23 @@ struct FileInfo {
   int64_t uid = 0;
   int64_t gid = 0;
   double modified_at = 0;
-  std::string target;  // Of a link.
+  std::string target;                   // Of a link.
+  std::optional<FileType> target_type;  // Unless it dangles.
+  std::string owner;                    // A name, or else the number; like the next.
+  std::string group;
+};
+
+// A user as the sandbox's own files have it.
+struct UserInfo {
+  std::string name;
+  std::string home;
+};
+
+struct FileEvent {
+  enum class Kind : uint8_t { kCreate, kWrite, kRemove, kRename, kChmod };
+
+  Kind kind = Kind::kCreate;  // A move is a kRename of the old name and a kCreate of the new.
+  std::string name;           // Relative to the watched directory.
 };
 
 }  // namespace dsec

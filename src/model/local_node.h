@@ -55,6 +55,9 @@ class LocalNode {
   virtual Limits Capacity() const = 0;
   virtual NodeLoad Load() = 0;
   virtual const Holdings& Held() const = 0;
+  // For a request that has a sandbox's own token and no key. Empty unless it is alive.
+  virtual std::string ProjectOf(const std::string& id) const = 0;
+  virtual std::vector<std::string> LiveIds() const = 0;
   // Empty unless the key is that of a live worker.
   virtual std::optional<Caller> FindWorker(std::string_view key) = 0;
   // Ends that sandbox as lost, or with no id all of them.

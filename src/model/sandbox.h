@@ -27,6 +27,8 @@ struct SandboxSpec {
   std::optional<double> pause_after;  // Infinite for never, like the next.
   std::optional<double> stop_after;
   std::optional<double> max_lifetime;
+  std::optional<double> deadline;  // Seconds from when it is ready, whether it is idle or not.
+  bool pause_at_deadline = false;  // Else it stops.
   std::string job;
   bool worker = false;  // It gets a key for its job's other sandboxes, and a way to the API.
   StringMap labels;
@@ -84,6 +86,8 @@ struct SandboxInfo {
   std::optional<double> pause_after;  // Unset for never, like the next two.
   std::optional<double> stop_after;
   std::optional<double> max_lifetime;
+  std::optional<double> deadline_at;  // Seconds since 1970. It does nothing while it is paused.
+  bool pause_at_deadline = false;
   std::string job;
   bool worker = false;
   StringMap labels;

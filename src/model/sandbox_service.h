@@ -29,6 +29,14 @@ class OutputSource {
   virtual Task<OutputEvent> Next() = 0;
 };
 
+// Follows the changes in a directory.
+class FileEventSource {
+ public:
+  virtual ~FileEventSource() = default;
+  // Empty after `seconds` without any. Fails if events were lost, or the sandbox has ended.
+  virtual Task<std::vector<FileEvent>> Next(double seconds) = 0;
+};
+
 // A TCP connection to a port inside a sandbox, which is in use while this is held.
 struct PortStream {
   Socket socket;
@@ -57,6 +65,8 @@ class SandboxService {
   // Freezes it, and returns once its memory is reclaimed. Any request that uses it resumes it.
   virtual Task<PauseReport> Pause(SandboxRef box) = 0;
   virtual Task<SandboxInfo> Resume(SandboxRef box) = 0;
+  // Moves its deadline to `seconds` from now. Neither resumes it nor counts as use.
+  virtual Task<SandboxInfo> SetDeadline(SandboxRef box, double seconds) = 0;
   // The entries from `first` on, also of a sandbox that has ended.
   virtual Task<std::unique_ptr<JournalSource>> ReadJournal(SandboxRef box, int64_t first) = 0;
 
@@ -144,6 +154,13 @@ class SandboxService {
   virtual Task<> MakeDirectory(SandboxRef box, FileRef directory) = 0;
   // A whole tree; succeeds if nothing is there.
   virtual Task<> Remove(SandboxRef box, FileRef file) = 0;
+  // Makes the target's missing parents, and replaces what rename(2) would.
+  virtual Task<> Move(SandboxRef box, FileRef file, std::string target) = 0;
+  // Every change after it has returned is reported. It does not keep the sandbox from being idle.
+  virtual Task<std::unique_ptr<FileEventSource>> Watch(SandboxRef box, FileRef directory,
+                                                       bool recursive) = 0;
+  // An empty `user` is the sandbox's own.
+  virtual Task<UserInfo> FindUser(SandboxRef box, std::string user) = 0;
 };
 
 }  // namespace dsec

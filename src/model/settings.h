@@ -157,6 +157,14 @@ struct VerifySettings {
   std::vector<std::string> hooks = DefaultHooks();
 };
 
+struct E2bSettings {
+  std::string backend = "container";
+  std::vector<std::string> network = {"*"};  // What "internet access" is, and the most to be had.
+  std::string image_key = "image";           // In a sandbox's metadata.
+  std::string domain;                        // Of ports' host names; empty for "localhost" and the port.
+  std::vector<std::string> registries;       // That a template's image may be pulled from.
+};
+
 struct Settings {
   ServerSettings server;
   ClusterSettings cluster;
@@ -170,6 +178,7 @@ struct Settings {
   CallSettings call;
   NetworkSettings network;
   VerifySettings verify;
+  E2bSettings e2b;
   std::map<std::string, NetworkService> services;
   std::map<std::string, Language> languages = DefaultLanguages();
 };
