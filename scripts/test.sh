@@ -10,6 +10,7 @@ bash scripts/tools.sh
 bash scripts/languages.sh &
 languages=$!
 bash scripts/build.sh
+bash scripts/e2b_clients.sh
 wait "$languages"
 (($# == 0)) || {
   as_root build/venv/bin/pytest "$@"

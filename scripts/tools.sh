@@ -45,3 +45,6 @@ debian_program docker-registry docker-registry
 conda_program seaweedfs weed
 conda_program kubernetes-helm helm
 conda_program kubernetes-server kube-apiserver
+# E2B's client needs a newer one than Debian has.
+conda_program nodejs=26.10.0 node
+conda_program nodejs=26.10.0 npm

@@ -1,0 +1,51 @@
+"""Fixtures for tests that use E2B's own clients. The folder's name must not hide their package."""
+
+import contextlib
+import importlib.util
+
+import pytest
+
+from .clients import INSTALLED, OLD_CLIENT, pointed_at
+
+# The virtual machine has only Debian's packages, and runs none of these.
+collect_ignore_glob = [] if importlib.util.find_spec("e2b") else ["*"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "newest: left out of a run with an old client of E2B's")
+
+
+def pytest_collection_modifyitems(config, items):
+    if OLD_CLIENT:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("newest")])
+        items[:] = [item for item in items if not item.get_closest_marker("newest")]
+
+
+@pytest.fixture(scope="package", autouse=True)
+def e2b_variables(server, base):
+    """Points the clients at the shared server."""
+    import e2b
+
+    assert not OLD_CLIENT or e2b.__file__.startswith(str(INSTALLED / OLD_CLIENT))
+    with pointed_at(server):
+        yield
+
+
+@pytest.fixture
+def spawn():
+    """`Sandbox.create`, or that of the class `kind`, for sandboxes that end with the test."""
+    import e2b
+
+    with contextlib.ExitStack() as stack:
+
+        def create(*args, kind=e2b.Sandbox, **options):
+            made = kind.create(*args, **options)
+            stack.callback(made.kill)
+            return made
+
+        yield create
+
+
+@pytest.fixture
+def sandbox(spawn):
+    return spawn()
