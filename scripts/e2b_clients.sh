@@ -20,7 +20,7 @@ from_npm() {
 
 # python_client NAME REQUIREMENT...
 python_client() {
-  local folder wanted=("${@:2}" bracex==3.4 dockerfile-parse==2.0.1 protobuf==7.37.1 wcmatch==10.1)
+  local folder wanted=("${@:2}" bracex==2.6 dockerfile-parse==2.0.1 protobuf==7.37.1 wcmatch==10.1)
   folder=$(cached "e2b-$(content_key <<<"${wanted[*]}")" from_pip "${wanted[@]}")
   ln -sfn "$folder" "build/e2b/$1"
 }
