@@ -13,6 +13,7 @@ from . import (
     calls,
     classes,
     density,
+    e2b,
     flood,
     latency,
     layers,
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "call": calls.empty,
     "humaneval": calls.humaneval,
     "verify": verify.workspace,
+    "e2b": e2b.cost,
     "soak": soak.mixed,
 }
 # These start their own servers. scripts/bench.sh lists them too.

@@ -43,6 +43,10 @@ class Server:
                 last_active = time.perf_counter()
         return last_active
 
+    def own_cpu_time(self) -> float:
+        """Of the server's process, without its helpers and its sandboxes."""
+        return machine.cpu_time([self._pid])
+
     def peak_memory(self) -> int:
         """The most that the server has ever had resident."""
         return machine.sizes_in(Path(f"/proc/{self._pid}/status"))["VmHWM"]

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free)
-known=(start exec density flood layers call humaneval verify soak "${self_served[@]}")
+known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do
   [[ " ${known[*]} " == *" $name "* ]] || die "no benchmark '$name'; there are: ${known[*]}"

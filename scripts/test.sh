@@ -9,9 +9,12 @@ bash scripts/tools.sh
 # This mostly waits for the mirror and the disk.
 bash scripts/languages.sh &
 languages=$!
+bash scripts/venv.sh
+bash scripts/e2b_clients.sh &
+e2b_clients=$!
 bash scripts/build.sh
-bash scripts/e2b_clients.sh
 wait "$languages"
+wait "$e2b_clients"
 (($# == 0)) || {
   as_root build/venv/bin/pytest "$@"
   exit

@@ -1,6 +1,8 @@
 """Points E2B's clients at a server of ours, and runs tests again with their oldest releases."""
 
 import contextlib
+import http.client
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, scaled
 
 INSTALLED = ROOT / "build/e2b"
 # Names the folder there whose client this run has in place of the newest.
@@ -56,3 +58,36 @@ def run_with(old_client, server, *arguments):
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     print(done.stdout, done.stderr)
     assert done.returncode == 0, f"tests failed with the client {old_client}"
+
+
+def output(sandbox, command, **options):
+    """The standard output of a command that must succeed, without its last newline."""
+    return sandbox.commands.run(command, **options).stdout.removesuffix("\n")
+
+
+def sleeping(sandbox, seconds):
+    """How many processes are running `sleep SECONDS`."""
+    return output(sandbox, "ps -A -o args").splitlines().count(f"sleep {seconds}")
+
+
+def read_until(handle, mark):
+    """Reads a command's or a terminal's output up to the piece in which `mark` ends."""
+    text = ""
+    for stdout, _, terminal in handle:
+        text += stdout or (terminal or b"").decode(errors="replace")
+        if mark in text:
+            return text
+    raise AssertionError(f"the process ended without printing {mark!r}: {text!r}")
+
+
+def request(server, method, path, headers=None, body=None):
+    """The status and the body of a request that no client would make. A dict is sent as JSON."""
+    headers = dict(headers or {})
+    if isinstance(body, dict):
+        body = json.dumps(body)
+        headers.setdefault("Content-Type", "application/json")
+    address = server.url.removeprefix("http://")
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=scaled(30))) as connection:
+        connection.request(method, path.removeprefix(server.url), body, headers)
+        reply = connection.getresponse()
+        return reply.status, reply.read()

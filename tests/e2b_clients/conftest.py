@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import secrets
 
 import pytest
 
@@ -13,12 +14,13 @@ collect_ignore_glob = [] if importlib.util.find_spec("e2b") else ["*"]
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "newest: left out of a run with an old client of E2B's")
+    config.addinivalue_line("markers", "oldest: left out of a run with E2B's newest client")
 
 
 def pytest_collection_modifyitems(config, items):
-    if OLD_CLIENT:
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("newest")])
-        items[:] = [item for item in items if not item.get_closest_marker("newest")]
+    other = "newest" if OLD_CLIENT else "oldest"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -49,3 +51,16 @@ def spawn():
 @pytest.fixture
 def sandbox(spawn):
     return spawn()
+
+
+@pytest.fixture
+def alice(sandbox):
+    """A user of `sandbox`, whose uid is 1234."""
+    sandbox.commands.run("useradd --create-home --uid 1234 alice")
+    return "alice"
+
+
+@pytest.fixture
+def mark():
+    """Metadata that tells this test's sandboxes from all others."""
+    return {"test": secrets.token_hex(8)}
