@@ -128,6 +128,7 @@ def use_files(call):
     assert call("readFile", path="/copy/b c+d") == b"text"
     assert call("stat", path="/a/b c+d")["mode"] == 0o600
     assert [entry["name"] for entry in call("listDirectory", path="/a")["entries"]] == ["b c+d"]
+    call("move", path="/copy", target="/moved/copy", owner="0", op_id="move")
     call("remove", path="/a", op_id="remove")
     call("stat", path="/a", fails="not_found")
 
@@ -194,6 +195,7 @@ def use_pausing(call):
     assert call("pauseSandbox", {})["sandbox"]["paused_by"] == "caller"
     assert call("sandboxStats")["paused"] == 1
     assert call("resumeSandbox", {})["paused_at"] is None
+    assert call("setDeadline", {"seconds": 600})["deadline_at"] is not None
 
 
 def use_jobs(call):

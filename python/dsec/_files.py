@@ -12,7 +12,7 @@ from . import _body, _pack, _unpack, _wire
 from ._api import Api
 from ._body import Data, local_errors
 from ._frames import Frames
-from ._op_ids import next_derived
+from ._op_ids import new_op_id, next_derived
 from ._transport import Response
 from ._wire import Path
 from .errors import InvalidArgumentError, LimitExceededError
@@ -43,15 +43,13 @@ class Files:
         user: str | None,
         mode: int | None = None,
         op_id: str | None = None,
+        **more: Path | None,
     ) -> str:
         if mode is not None and not (isinstance(mode, int) and 0 <= mode <= 0o7777):
             raise InvalidArgumentError(f"mode must be a number such as 0o644, not {mode!r}")
         octal = None if mode is None else f"{mode:o}"
-        return (
-            self._url
-            + route
-            + _wire.query(("path", path), ("user", user), ("mode", octal), ("op_id", op_id))
-        )
+        fields = {"path": path, "user": user, "mode": octal, "op_id": op_id, **more}
+        return self._url + route + _wire.query(*fields.items())
 
     async def read(
         self, path: Path, *, max_bytes: int | None = None, user: str | None = None
@@ -167,3 +165,13 @@ class Files:
     ) -> None:
         """Removes a file or a whole tree. Succeeds if nothing is there."""
         await self._api.call("DELETE", self._at("/files", path, user, op_id=_change_id(op_id)))
+
+    async def rename(
+        self, path: Path, target: Path, *, user: str | None = None, op_id: str | None = None
+    ) -> None:
+        """Moves a file or a directory, and makes `target`'s missing parents."""
+        # Unlike the other changes, a move that is made twice fails.
+        op_id = _change_id(op_id) or new_op_id()
+        await self._api.call(
+            "POST", self._at("/files/move", path, user, op_id=op_id, target=target)
+        )

@@ -34,6 +34,7 @@ _COMMAND: Shape = {
     **_BOUNDS,
 }
 _FILE: Shape = {"path": (str,), "user": _TEXT}
+_NEW_FILE: Shape = {**_FILE, "owner": _TEXT}
 
 # The fields that are sent again. A create's job, labels and clocks are not among them, so that
 # nobody takes the replay for the original.
@@ -57,9 +58,10 @@ _REQUESTS: Mapping[str, Shape] = {
     "input": {"process": (str,), "close": _FLAG},
     "signal": {"process": (str,), "signal": (int,)},
     "resize": {"process": (str,), "rows": (int,), "cols": (int,)},
-    "write": {**_FILE, "mode": _WHOLE},
-    "upload": _FILE,
-    "mkdir": _FILE,
+    "write": {**_NEW_FILE, "mode": _WHOLE},
+    "upload": _NEW_FILE,
+    "mkdir": _NEW_FILE,
+    "move": {**_NEW_FILE, "target": (str,)},
     "remove": _FILE,
     "read": _FILE,
     "set_network": {"network": (list,)},

@@ -14,6 +14,13 @@ from ._wire import Json
 
 _LEAST_PATIENCE = 60.0
 _SLOWEST = 10  # Times the original's duration.
+_CHANGES = {
+    "write": ("PUT", "/files"),
+    "upload": ("PUT", "/archive"),
+    "mkdir": ("PUT", "/directories"),
+    "move": ("POST", "/files/move"),
+    "remove": ("DELETE", "/files"),
+}
 
 
 def _patience(step: Step) -> float:
@@ -35,14 +42,10 @@ async def _on_file(box: AsyncSandbox, step: Step) -> Json:
     if op == "read":
         target = box._at("/files", path, user) + "&framed=true"
         return await box._api.request("GET", target, b"", _digest)
-    if op == "write":
-        await box.write(path, step.content, step.request["mode"], user=user)
-    elif op == "upload":
-        await box._api.call("PUT", box._at("/archive", path, user), _body.from_data(step.content))
-    elif op == "mkdir":
-        await box.mkdir(path, user=user)
-    else:
-        await box.remove(path, user=user)
+    method, route = _CHANGES[op]
+    more = {name: step.request.get(name) for name in ("owner", "target")}
+    url = box._at(route, path, user, step.request.get("mode"), new_op_id(), **more)
+    await box._api.call(method, url, _body.from_data(step.content))
     return {}
 
 

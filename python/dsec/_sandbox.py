@@ -83,6 +83,10 @@ class AsyncSandbox(Desktop, Files, Grading, Journal):
         """Lets its processes run on. Succeeds if it is running."""
         self._fields = await self._api.call("POST", self._url + "/resume", {})
 
+    async def set_deadline(self, seconds: float) -> None:
+        """Moves its deadline to `seconds` from now. This neither resumes it nor counts as use."""
+        self._fields = await self._api.call("PUT", self._url + "/deadline", {"seconds": seconds})
+
     async def stats(self) -> Stats:
         """What it uses now. This does not count as use."""
         return await _stats.fetch(self._api, self._url)

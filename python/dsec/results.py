@@ -170,6 +170,8 @@ class SandboxInfo:
     layer_digests: list[str] = field(default_factory=list)
     accelerator: str = ""  # "kvm" or "emulation"; empty for a container.
     accelerator_reason: str = ""
+    deadline_at: float | None = None
+    pause_at_deadline: bool = False
 
 
 @dataclass(frozen=True)

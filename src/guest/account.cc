@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -52,7 +53,24 @@ std::string ReadTable(const char* path) {
   return ReadUpTo(file->Get(), 4 << 20).value_or("");
 }
 
+std::map<uid_t, std::string> ReadNames(const char* path) {
+  const std::string table = ReadTable(path);
+  std::map<uid_t, std::string> names;
+  for (const Row& row : Rows(table, 3)) {
+    names.try_emplace(ParseId(row[2]).value_or(0), row[0].substr(0, LOGIN_NAME_MAX));
+  }
+  names.try_emplace(0, "root");
+  return names;
+}
+
 }  // namespace
+
+Names::Names() : users_(ReadNames("/etc/passwd")), groups_(ReadNames("/etc/group")) {}
+
+std::string Names::Of(const Table& table, uid_t id) {
+  const auto found = table.find(id);
+  return found != table.end() ? found->second : std::to_string(id);
+}
 
 Result<Account> FindAccount(std::string_view user, std::string_view passwd,
                             std::string_view group) {

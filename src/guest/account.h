@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,23 @@ Result<Account> FindAccount(std::string_view user, std::string_view passwd, std:
 
 // The same with the sandbox's own files. The workload controls them, so only children call this.
 Result<Account> FindAccount(std::string_view user);
+
+// The names of ids, by the sandbox's own files. Only for children, likewise.
+class Names {
+ public:
+  Names();
+
+  // The number, if it has no name.
+  std::string OfUser(uid_t id) const { return Of(users_, id); }
+  std::string OfGroup(gid_t id) const { return Of(groups_, id); }
+
+ private:
+  using Table = std::map<uid_t, std::string>;
+  static std::string Of(const Table& table, uid_t id);
+
+  Table users_;
+  Table groups_;
+};
 
 // Takes the account's ids and rights for good.
 Result<> Become(const Account& account);

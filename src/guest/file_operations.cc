@@ -11,6 +11,8 @@
 #include "guest/account.h"
 #include "guest/archive.h"
 #include "guest/launch.h"
+#include "guest/move.h"
+#include "guest/watch.h"
 
 namespace dsec::guest {
 namespace {
@@ -143,11 +145,16 @@ Result<> ReceiveFile(std::string path, const Message& request, Connection& conne
   return result;
 }
 
-Result<Message> Examine(const std::string& path, std::string_view name) {
+Result<Message> Examine(const std::string& path, std::string_view name, const Names& names) {
   struct stat status{};
   DSEC_TRY(Sys(lstat(path.c_str(), &status), "examine", path));
-  return Message(Kind::kFile)
-      .Add(Tag::kPath, name)
+  Message entry(Kind::kFile);
+  if (struct stat target{}; S_ISLNK(status.st_mode) && stat(path.c_str(), &target) == 0) {
+    entry.AddInt(Tag::kTargetMode, target.st_mode);
+  }
+  return entry.Add(Tag::kPath, name)
+      .Add(Tag::kOwner, names.OfUser(status.st_uid))
+      .Add(Tag::kGroup, names.OfGroup(status.st_gid))
       .AddInt(Tag::kMode, status.st_mode)
       .AddInt(Tag::kTotal, status.st_size)
       .AddInt(Tag::kUid, status.st_uid)
@@ -160,8 +167,9 @@ Result<Message> Examine(const std::string& path, std::string_view name) {
 Result<> SendListing(const std::string& path, Connection& connection) {
   DSEC_LET(const auto names, ListDir(AT_FDCWD, path));
   const std::string prefix = path + "/";
+  const Names owners;
   for (const std::string& name : names) {
-    const auto entry = Examine(prefix + name, name);
+    const auto entry = Examine(prefix + name, name, owners);
     if (entry) connection.Send(*entry);
     if (!entry && entry.error().system_error != ENOENT) return Fail(entry.error());
   }
@@ -181,19 +189,39 @@ Result<> Remove(const std::string& path) {
   return RemoveTree(AT_FDCWD, path);
 }
 
+Result<> SendUser(const Defaults& defaults, std::string_view user, Connection& connection) {
+  const Result<Account> account = FindAccount(user.empty() ? defaults.user : user);
+  if (!account) return user.empty() ? Broken(account.error()) : Fail(account.error());
+  connection.Send(Message(Kind::kFile)
+                      .Add(Tag::kOwner, Names().OfUser(account->uid))
+                      .Add(Tag::kPath, account->home.substr(0, PATH_MAX)));
+  return {};
+}
+
 Result<> TakeRights(const Defaults& defaults, const Message& request) {
   if (!request.View(Tag::kUser).empty()) {
     DSEC_LET(const Account account, FindAccount(request.View(Tag::kUser)));
     return Become(account);
   }
+  if (!request.View(Tag::kOwner).empty()) {
+    DSEC_LET(const Account account, FindAccount(request.View(Tag::kOwner)));
+    return CreateFilesAs(account);
+  }
   // Files can still be rescued and mended after the workload has deleted the user.
   return CreateFilesAs(FindAccount(defaults.user).value_or(Account()));
 }
 
+std::string Absolute(const Defaults& defaults, const std::string& path) {
+  return path.starts_with('/') ? path : (defaults.cwd == "/" ? "" : defaults.cwd) + "/" + path;
+}
+
 Result<> Perform(const Defaults& defaults, const Message& request, Connection& connection) {
+  if (request.Is(Kind::kFindUser)) {
+    DSEC_TRY(Become(Account()));
+    return SendUser(defaults, request.View(Tag::kUser), connection);
+  }
   DSEC_TRY(TakeRights(defaults, request));
-  std::string path = request.Text(Tag::kPath);
-  if (!path.starts_with('/')) path = (defaults.cwd == "/" ? "" : defaults.cwd) + "/" + path;
+  const std::string path = Absolute(defaults, request.Text(Tag::kPath));
   switch (request.Kind<Kind>()) {
     case Kind::kReadFile:
       return SendFile(path, request.Int(Tag::kTotal), connection);
@@ -209,8 +237,12 @@ Result<> Perform(const Defaults& defaults, const Message& request, Connection& c
       return MakeDirs(AT_FDCWD, path, 0755);
     case Kind::kRemove:
       return Remove(path);
+    case Kind::kMove:
+      return Move(path, Absolute(defaults, request.Text(Tag::kTarget)));
+    case Kind::kWatch:
+      return SendChanges(path, request.Has(Tag::kRecursive), connection);
     default:
-      DSEC_LET(const Message entry, Examine(path, LastPart(path)));
+      DSEC_LET(const Message entry, Examine(path, LastPart(path), Names()));
       connection.Send(entry);
       return {};
   }

@@ -104,6 +104,7 @@ Result<Limits> CheckSpec(const SandboxSpec& spec, const Limits& defaults, const 
   DSEC_TRY(CheckSeconds("pause_after", spec.pause_after));
   DSEC_TRY(CheckSeconds("stop_after", spec.stop_after));
   DSEC_TRY(CheckSeconds("max_lifetime", spec.max_lifetime));
+  DSEC_TRY(CheckSeconds("deadline", spec.deadline));
   Limits limits;
   DSEC_LET(limits.cpus, CheckLimit("cpus", spec.cpus, defaults.cpus, 0.01, capacity.cpus));
   DSEC_LET(limits.memory_mb, CheckLimit<int64_t>("memory_mb", spec.memory_mb, defaults.memory_mb, 8,
@@ -142,10 +143,15 @@ Result<> CheckContext(const ProcessContext& context) {
   return CheckVariables("env", context.env);
 }
 
+Result<> CheckPath(std::string_view name, std::string_view path) {
+  if (path.empty()) return Invalid(fmt::format("{} is empty", name));
+  return CheckText(name, path, PATH_MAX - 1);
+}
+
 Result<> CheckFile(const FileRef& file) {
-  if (file.path.empty()) return Invalid("path is empty");
+  DSEC_TRY(CheckPath("path", file.path));
   if (!file.op_id.empty()) DSEC_TRY(CheckOpId(file.op_id));
-  DSEC_TRY(CheckText("path", file.path, PATH_MAX - 1));
+  DSEC_TRY(CheckText("owner", file.owner, LOGIN_NAME_MAX));
   return CheckText("user", file.user, LOGIN_NAME_MAX);
 }
 

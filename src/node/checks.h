@@ -19,6 +19,7 @@ Result<Limits> CheckSpec(const SandboxSpec& spec, const Limits& defaults, const 
 Result<> CheckJob(const std::string& name, const Caller& caller);
 Result<> CheckCommand(const Command& command, int64_t max_output);
 Result<> CheckContext(const ProcessContext& context);
+Result<> CheckPath(std::string_view name, std::string_view path);
 Result<> CheckFile(const FileRef& file);
 Result<> CheckTerminal(TerminalSize size);
 Result<> CheckSeconds(std::string_view name, std::optional<double> seconds);

@@ -32,6 +32,7 @@ SandboxInfo Describe(const SandboxSpec& spec, const Limits& limits,
                    .pause_after = UnlessNever(spec.pause_after.value_or(defaults.pause_after)),
                    .stop_after = UnlessNever(spec.stop_after.value_or(defaults.stop_after)),
                    .max_lifetime = UnlessNever(spec.max_lifetime.value_or(0)),
+                   .pause_at_deadline = spec.pause_at_deadline,
                    .job = spec.job,
                    .worker = spec.worker,
                    .labels = spec.labels,
@@ -96,6 +97,7 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
   std::shared_ptr<Sandbox> sandbox;
   Result<> ready = co_await Launch(std::move(record), std::move(place), spec, blueprint, sandbox);
   if (ready) ready = CheckWorker(ref.caller);
+  if (ready && spec.deadline) sandbox->record.info.deadline_at = DeadlineIn(*spec.deadline);
   if (ready) ready = co_await Remember(*sandbox);
   if (!ready) {
     if (sandbox) Abandon(*sandbox);

@@ -20,6 +20,15 @@ double LifetimeEnd(const Sandbox& sandbox) {
   return FromWallTime(info.created_at) + info.max_lifetime.value_or(kForever);
 }
 
+double DeadlineDue(const Sandbox& sandbox) {
+  return FromWallTime(Paused(sandbox) ? kForever
+                                      : sandbox.record.info.deadline_at.value_or(kForever));
+}
+
+double NextDeadline(const Sandbox& sandbox) {
+  return sandbox.overdue ? kForever : DeadlineDue(sandbox);
+}
+
 double HoldEnd(const Sandbox& sandbox) {
   const double keep = sandbox.host.settings.sandbox.keep_paused;
   if (!IsHeld(sandbox) || keep == 0) return kForever;
@@ -40,11 +49,21 @@ double PauseDue(const Sandbox& sandbox) {
 }  // namespace
 
 void Sandboxes::Schedule(const Sandbox& sandbox) {
-  const double due =
-      std::min({LifetimeEnd(sandbox), HoldEnd(sandbox), StopDue(sandbox), PauseDue(sandbox)});
+  const double due = std::min({LifetimeEnd(sandbox), NextDeadline(sandbox), HoldEnd(sandbox),
+                               StopDue(sandbox), PauseDue(sandbox)});
   if (!Alive(sandbox) || due >= next_expiry_) return;
   next_expiry_ = due;
   expiry_moved_.NotifyAll();
+}
+
+Task<SandboxInfo> Sandboxes::SetDeadline(SandboxRef ref, double seconds) {
+  if (!(seconds >= 0)) co_return Fail(Code::kInvalidArgument, "seconds must not be negative");
+  DSEC_CO_LET(const std::shared_ptr<Sandbox> sandbox, co_await Look(std::move(ref)));
+  sandbox->record.info.deadline_at = DeadlineIn(seconds);
+  const SandboxInfo info = sandbox->record.info;
+  Schedule(*sandbox);
+  DSEC_CO_TRY(co_await Remember(*sandbox));
+  co_return info;
 }
 
 // One timer serves all sandboxes. Deadlines mostly move later, so it looks only when one may be
@@ -61,6 +80,11 @@ Task<> Sandboxes::Expire() {
       if (!Alive(*sandbox)) continue;
       if (LifetimeEnd(*sandbox) <= now) {
         EndSoon(*sandbox, SandboxState::kStopped, "it reached max_lifetime");
+      } else if (NextDeadline(*sandbox) <= now && sandbox->record.info.pause_at_deadline) {
+        sandbox->overdue = true;
+        host_.loop.Start("pause a sandbox at its deadline", PauseAtDeadline(sandbox));
+      } else if (NextDeadline(*sandbox) <= now) {
+        EndSoon(*sandbox, SandboxState::kStopped, "it reached its deadline");
       } else if (HoldEnd(*sandbox) <= now) {
         EndSoon(*sandbox, SandboxState::kStopped, "it was paused for sandbox.keep_paused");
       } else if (std::min(StopDue(*sandbox), PauseDue(*sandbox)) <= now) {
@@ -70,6 +94,19 @@ Task<> Sandboxes::Expire() {
       Schedule(*sandbox);
     }
   }
+}
+
+// The caller asked for this pause, so it is not idle time. Resuming clears the deadline.
+Task<> Sandboxes::PauseAtDeadline(std::shared_ptr<Sandbox> sandbox) {
+  constexpr double kBeforeRetry = 1;
+  const std::function<bool()> due = [&] { return DeadlineDue(*sandbox) <= SteadyTime(); };
+  const Result<> paused = co_await Pause(sandbox, Pauser::kCaller, due);
+  if (!paused) co_await Sleep(kBeforeRetry);
+  sandbox->overdue = false;
+  if (!Alive(*sandbox)) co_return Ok();
+  ReclaimLater(sandbox);
+  Schedule(*sandbox);
+  co_return paused;
 }
 
 // After a restart, only the guest knows of a foreground command whose caller has not come back.

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "node/checks.h"
+#include "node/file_events.h"
 #include "node/operations.h"
 #include "node/recording.h"
 
@@ -21,14 +22,16 @@ int64_t MostStored(const Record& record) {
   return bytes;
 }
 
-Task<std::unique_ptr<Link>> Open(Sandbox& box, Kind kind, const FileRef& file,
-                                 std::optional<int> mode = std::nullopt) {
+// `request` has only what is particular to its kind.
+Task<std::unique_ptr<Link>> Open(Sandbox& box, Message request, const FileRef& file) {
   DSEC_CO_TRY(CheckFile(file));
-  Message request(kind);
-  request.Add(Tag::kPath, file.path).Add(Tag::kUser, file.user);
-  if (mode) request.AddInt(Tag::kMode, *mode);
+  request.Add(Tag::kPath, file.path).Add(Tag::kUser, file.user).Add(Tag::kOwner, file.owner);
   request.AddInt(Tag::kTotal, MostStored(box.record));
   co_return co_await Link::Open(box, request);
+}
+
+Task<std::unique_ptr<Link>> Open(Sandbox& box, Kind kind, const FileRef& file) {
+  return Open(box, Message(kind), file);
 }
 
 FileType TypeOf(int64_t mode) {
@@ -37,8 +40,15 @@ FileType TypeOf(int64_t mode) {
   return S_ISLNK(mode) ? FileType::kSymlink : FileType::kOther;
 }
 
+// An older guest gives no names.
+std::string NameOrId(const Message& message, Tag name, Tag id) {
+  return message.Has(name) ? message.Text(name) : std::to_string(message.Int(id));
+}
+
 FileInfo ToFileInfo(const Message& message) {
   const int64_t mode = message.Int(Tag::kMode);
+  std::optional<FileType> target_type;
+  if (message.Has(Tag::kTargetMode)) target_type = TypeOf(message.Int(Tag::kTargetMode));
   return {.name = message.Text(Tag::kPath),
           .type = TypeOf(mode),
           .size = message.Int(Tag::kTotal),
@@ -46,7 +56,10 @@ FileInfo ToFileInfo(const Message& message) {
           .uid = message.Int(Tag::kUid),
           .gid = message.Int(Tag::kGid),
           .modified_at = message.Seconds(Tag::kModified),
-          .target = message.Text(Tag::kText)};
+          .target = message.Text(Tag::kText),
+          .target_type = target_type,
+          .owner = NameOrId(message, Tag::kOwner, Tag::kUid),
+          .group = NameOrId(message, Tag::kGroup, Tag::kGid)};
 }
 
 const char* OpOf(Kind kind) {
@@ -61,6 +74,8 @@ const char* OpOf(Kind kind) {
       return "upload";
     case Kind::kMakeDirectory:
       return "mkdir";
+    case Kind::kMove:
+      return "move";
     default:
       return "remove";
   }
@@ -105,10 +120,23 @@ class Downloaded : public ByteSource {
   int64_t size_ = 0;
 };
 
+// Journals store it, so what was added later counts only if it is set.
+std::string DigestOf(Kind kind, const FileRef& file, const FileDetails& details) {
+  std::string text = fmt::format("{} {} {}{}{}", OpOf(kind), details.mode.value_or(-1), file.path,
+                                 '\0', file.user);
+  if (!file.owner.empty() || !details.target.empty()) {
+    text += fmt::format("{0}{1}{0}{2}", '\0', file.owner, details.target);
+  }
+  return Sha256Hex(text);
+}
+
 // `content` is null for a change that has none.
-Task<> Apply(Sandbox& box, Kind kind, const FileRef& file, std::optional<int> mode,
+Task<> Apply(Sandbox& box, Kind kind, const FileRef& file, const FileDetails& details,
              ByteSource* content) {
-  DSEC_CO_LET(const auto link, co_await Open(box, kind, file, mode));
+  Message request(kind);
+  if (details.mode) request.AddInt(Tag::kMode, *details.mode);
+  if (!details.target.empty()) request.Add(Tag::kTarget, details.target);
+  DSEC_CO_LET(const auto link, co_await Open(box, request, file));
   if (content != nullptr) co_return co_await link->Upload(*content, kFilePatience);
   DSEC_CO_TRY(co_await link->Receive(kFilePatience));
   co_return Ok();
@@ -116,13 +144,12 @@ Task<> Apply(Sandbox& box, Kind kind, const FileRef& file, std::optional<int> mo
 
 // The guest remembers no file operation, so one with an op_id is begun only if the journal has
 // never heard of it.
-Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, std::optional<int> mode,
+Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, const FileDetails& details,
                  ByteSource* content) {
   DSEC_CO_TRY(CheckFile(file));
   DSEC_CO_TRY(co_await box.journal.Load());
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(box));
-  const std::string request = Sha256Hex(
-      fmt::format("{} {} {}{}{}", OpOf(kind), mode.value_or(-1), file.path, '\0', file.user));
+  const std::string request = DigestOf(kind, file, details);
   TextSource nothing("");
   HashedSource hashed(content != nullptr ? *content : nothing);
   const bool keyed = !file.op_id.empty();
@@ -137,12 +164,12 @@ Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, std::optional<int
   if (done) co_return Ok();
   if (!Alive(box)) co_return Ended(box.record.info);
 
-  const Operation operation = DescribeFile(OpOf(kind), file, mode, *secrets);
+  const Operation operation = DescribeFile(OpOf(kind), file, details, *secrets);
   DSEC_CO_LET(Recording recording, co_await Recording::Begin(box, operation, true, claim));
   RecordedContent recorded(box, recording.Seq(), *secrets,
                            keyed || content == nullptr ? hashed : *content);
   const Result<> applied =
-      co_await Apply(box, kind, file, mode, content != nullptr ? &recorded : nullptr);
+      co_await Apply(box, kind, file, details, content != nullptr ? &recorded : nullptr);
   if (applied && keyed) {
     DSEC_CO_LET(std::string digest, co_await hashed.DigestWith(request));
     recording.SetClaim({file.op_id, std::move(digest)});
@@ -156,7 +183,7 @@ Task<> ApplyOnce(Sandbox& box, Kind kind, const FileRef& file, std::optional<int
 Task<std::unique_ptr<ByteSource>> Download(Use box, Kind kind, FileRef file) {
   DSEC_CO_LET(auto link, co_await Open(*box, kind, file));
   DSEC_CO_LET(const StringMap* secrets, co_await SecretsOf(*box));
-  const Operation operation = DescribeFile(OpOf(kind), file, std::nullopt, *secrets);
+  const Operation operation = DescribeFile(OpOf(kind), file, {}, *secrets);
   const Journal::Claim none;
   DSEC_CO_LET(Recording recording, co_await Recording::Begin(*box, operation, false, none));
   const Result<Message> opened = co_await link->Receive(kFilePatience);
@@ -169,11 +196,19 @@ Task<> Upload(Use box, Kind kind, FileRef file, std::optional<int> mode, ByteSou
   if ((mode.value_or(0) & ~ALLPERMS) != 0) {
     co_return Fail(Code::kInvalidArgument, "mode must be from 0 to 7777 in octal");
   }
-  co_return co_await ApplyOnce(*box, kind, file, mode, &content);
+  const FileDetails details{.mode = mode};
+  co_return co_await ApplyOnce(*box, kind, file, details, &content);
 }
 
 Task<> Change(Use box, Kind kind, FileRef file) {
-  co_return co_await ApplyOnce(*box, kind, file, std::nullopt, nullptr);
+  const FileDetails none;
+  co_return co_await ApplyOnce(*box, kind, file, none, nullptr);
+}
+
+Task<> Move(Use box, FileRef file, std::string target) {
+  DSEC_CO_TRY(CheckPath("target", target));
+  const FileDetails details{.target = std::move(target)};
+  co_return co_await ApplyOnce(*box, Kind::kMove, file, details, nullptr);
 }
 
 Task<FileInfo> Stat(Use box, FileRef file) {
@@ -193,6 +228,23 @@ Task<std::vector<FileInfo>> ListDirectory(Use box, FileRef directory) {
     entries.push_back(ToFileInfo(message));
   }
   co_return Fail(Code::kLimitExceeded, "the directory's listing is larger than 64 MiB");
+}
+
+Task<std::unique_ptr<FileEventSource>> Watch(Use box, FileRef directory, bool recursive) {
+  Message request(Kind::kWatch);
+  request.AddFlag(Tag::kRecursive, recursive);
+  DSEC_CO_LET(auto link, co_await Open(*box, request, directory));
+  DSEC_CO_TRY(co_await link->Receive(kFilePatience));
+  co_return FileEventsFrom(box.Shared(), std::move(link));
+}
+
+Task<UserInfo> FindUser(Use box, std::string user) {
+  const ProcessContext context{.user = user};
+  DSEC_CO_TRY(CheckContext(context));
+  Message request(Kind::kFindUser);
+  request.Add(Tag::kUser, user);
+  DSEC_CO_LET(const Message answer, co_await Link::Ask(*box, request, kFilePatience));
+  co_return UserInfo{.name = answer.Text(Tag::kOwner), .home = answer.Text(Tag::kPath)};
 }
 
 }  // namespace dsec::node

@@ -41,6 +41,8 @@ class Node : public NodeService {
     return load;
   }
   const Holdings& Held() const override { return sandboxes_->Held(); }
+  std::string ProjectOf(const std::string& id) const override { return sandboxes_->ProjectOf(id); }
+  std::vector<std::string> LiveIds() const override { return sandboxes_->LiveIds(); }
   Task<> Lose(std::string id, std::string reason) override {
     return sandboxes_->Lose(std::move(id), std::move(reason));
   }
@@ -64,6 +66,9 @@ class Node : public NodeService {
   Task<SandboxInfo> Resume(SandboxRef box) override {
     DSEC_CO_LET(const Use use, co_await sandboxes_->Enter(std::move(box)));
     co_return use->record.info;
+  }
+  Task<SandboxInfo> SetDeadline(SandboxRef box, double seconds) override {
+    return sandboxes_->SetDeadline(std::move(box), seconds);
   }
   Task<std::unique_ptr<JournalSource>> ReadJournal(SandboxRef box, int64_t first) override {
     DSEC_CO_LET(auto sandbox, co_await sandboxes_->Recall(std::move(box)));
@@ -200,6 +205,16 @@ class Node : public NodeService {
   }
   Task<> Remove(SandboxRef box, FileRef file) override {
     return Once(std::move(box), Change, Kind::kRemove, std::move(file));
+  }
+  Task<> Move(SandboxRef box, FileRef file, std::string target) override {
+    return Once(std::move(box), node::Move, std::move(file), std::move(target));
+  }
+  Task<std::unique_ptr<FileEventSource>> Watch(SandboxRef box, FileRef directory,
+                                               bool recursive) override {
+    return On(std::move(box), node::Watch, std::move(directory), recursive);
+  }
+  Task<UserInfo> FindUser(SandboxRef box, std::string user) override {
+    return On(std::move(box), node::FindUser, std::move(user));
   }
 
  private:

@@ -104,11 +104,13 @@ Operation DescribeShell(std::string op_id, const ProcessContext& context,
   return {"shell_open", std::move(op_id), object.Finish()};
 }
 
-Operation DescribeFile(std::string op, const FileRef& file, std::optional<int> mode,
+Operation DescribeFile(std::string op, const FileRef& file, const FileDetails& details,
                        const StringMap& secrets) {
   JsonObject object;
   object.Add("path", Conceal(file.path, secrets)).Add("user", Conceal(file.user, secrets));
-  if (op == "write") object.Add("mode", mode);
+  if (!file.owner.empty()) object.Add("owner", Conceal(file.owner, secrets));
+  if (op == "write") object.Add("mode", details.mode);
+  if (op == "move") object.Add("target", Conceal(details.target, secrets));
   return {std::move(op), file.op_id, object.Finish()};
 }
 

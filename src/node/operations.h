@@ -22,7 +22,11 @@ Operation DescribeCommand(std::string op, const Command& command, const StringMa
 Operation DescribeShellRun(const std::string& shell, const Command& command,
                            const StringMap& secrets);
 Operation DescribeShell(std::string op_id, const ProcessContext& context, const StringMap& secrets);
-Operation DescribeFile(std::string op, const FileRef& file, std::optional<int> mode,
+struct FileDetails {
+  std::optional<int> mode;  // Of a write.
+  std::string target;       // Of a move.
+};
+Operation DescribeFile(std::string op, const FileRef& file, const FileDetails& details,
                        const StringMap& secrets);
 Operation DescribeVerify(const VerifySpec& spec, const StringMap& secrets);
 

@@ -67,6 +67,8 @@ Task<> Resume(std::shared_ptr<Sandbox> box, std::function<bool()> wanted) {
   DSEC_CO_TRY(co_await Tell(*box, Kind::kResume));
   const Operation operation = DescribeResume();
   co_await box->journal.Note(operation);
+  std::optional<double>& deadline_at = box->record.info.deadline_at;
+  if (deadline_at.value_or(kForever) <= WallTime()) deadline_at.reset();
   SetPauser(*box, std::nullopt);
   if (!Alive(*box)) co_return Ended(box->record.info);
   // At worst the next server pauses it again.

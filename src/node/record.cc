@@ -71,6 +71,8 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("concealed_env", record.concealed_env);
   visit("forked_from", record.forked_from);
   visit("had_journal", record.had_journal);
+  visit("deadline_at", record.info.deadline_at);
+  visit("pause_at_deadline", record.info.pause_at_deadline);
 }
 
 template <typename AnyImage, typename Visit>
@@ -252,6 +254,8 @@ std::string DigestOf(const SandboxSpec& spec) {
       ToJson(spec.ready_timeout),
   };
   if (spec.worker) parts.emplace_back("worker");
+  if (spec.deadline) parts.emplace_back(*spec.deadline);
+  if (spec.pause_at_deadline) parts.emplace_back("pause_at_deadline");
   return Sha256Hex(json::serialize(parts));
 }
 

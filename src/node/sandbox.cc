@@ -2,13 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/clock.h"
+#include "base/json_text.h"
 
 namespace dsec::node {
 
 Failure Ended(const SandboxInfo& info) {
   return Fail(info.state == SandboxState::kLost ? Code::kSandboxLost : Code::kSandboxStopped,
               fmt::format("sandbox {} is {}: {}", info.id, NameOf(info.state), info.reason));
+}
+
+std::optional<double> DeadlineIn(double seconds) {
+  const double time = Tidy(WallTime() + seconds);
+  return std::isfinite(time) ? std::optional(time) : std::nullopt;
 }
 
 double TimePaused(const Sandbox& sandbox) {

@@ -69,6 +69,7 @@ struct Sandbox {
   double idle_since = 0;
   bool counted = false;   // In its project's holding.
   bool retiring = false;  // It is being asked whether it is idle indeed.
+  bool overdue = false;   // It is being paused for its deadline.
 
   Gate pause_turn{"a pause or a resume", 1, INT64_MAX};
   double paused_since = 0;   // On the steady clock.
@@ -94,6 +95,9 @@ inline bool Paused(const Sandbox& sandbox) {
 inline bool IsLatency(const Sandbox& sandbox) { return sandbox.record.info.qos == "latency"; }
 
 inline bool IsMachine(const Sandbox& sandbox) { return sandbox.record.info.backend != "container"; }
+
+// `seconds` from now, as a deadline_at.
+std::optional<double> DeadlineIn(double seconds);
 
 // In seconds, under this server.
 double TimePaused(const Sandbox& sandbox);

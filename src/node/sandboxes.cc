@@ -76,6 +76,19 @@ std::vector<std::shared_ptr<Sandbox>> Sandboxes::Visible(const Caller& caller) c
   return visible;
 }
 
+std::vector<std::string> Sandboxes::LiveIds() const {
+  std::vector<std::string> ids;
+  for (const auto& [id, sandbox] : live_) {
+    if (Alive(*sandbox)) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::string Sandboxes::ProjectOf(const std::string& id) const {
+  const auto found = live_.find(id);
+  return found != live_.end() && Alive(*found->second) ? found->second->record.info.project : "";
+}
+
 std::optional<Caller> Sandboxes::FindWorker(std::string_view key) {
   const auto found = workers_.find(HashOfWorkerKey(key));
   const std::shared_ptr<Sandbox> worker = found != workers_.end() ? found->second.lock() : nullptr;

@@ -50,6 +50,8 @@ class Sandboxes {
   std::shared_ptr<Sandbox> Live(const SandboxRef& ref) const;
   // Those that are alive.
   std::vector<std::shared_ptr<Sandbox>> Visible(const Caller& caller) const;
+  std::vector<std::string> LiveIds() const;
+  std::string ProjectOf(const std::string& id) const;
   std::optional<Caller> FindWorker(std::string_view key);
 
   Host& GetHost() { return host_; }
@@ -60,6 +62,9 @@ class Sandboxes {
   // the server. It needs no place, or a full node could grade nothing.
   Task<std::shared_ptr<const Use>> StartUnlisted(Use owner, Record record, const SandboxSpec& spec,
                                                  const Blueprint& blueprint);
+
+  // In expiry.cc.
+  Task<SandboxInfo> SetDeadline(SandboxRef ref, double seconds);
 
   // In oversight.cc.
   Task<SandboxInfo> SetNetwork(SandboxRef ref, std::vector<std::string> rules);
@@ -122,6 +127,7 @@ class Sandboxes {
   // In expiry.cc.
   void Schedule(const Sandbox& sandbox);
   Task<> Expire();
+  Task<> PauseAtDeadline(std::shared_ptr<Sandbox> sandbox);
   Task<> RetireIfIdle(std::shared_ptr<Sandbox> sandbox);
 
   Host host_;

@@ -91,6 +91,7 @@ class Examination {
     record.info.stop_after.reset();
     record.info.pause_after.reset();
     record.info.max_lifetime.reset();
+    record.info.deadline_at.reset();
     co_return co_await sandboxes_.StartUnlisted(box_, std::move(record), spec, blueprint);
   }
 

@@ -47,9 +47,13 @@ enum class Kind : uint8_t {
   // kExitCode or kNumber, kTimedOut, kOutOfMemory, kKilledByHost, kTotal twice, kDuration,
   // kCpuTime, kStalled, kShellExited, kIoWait, kMemoryWait, kAlone, kSpan twice, kHeld...
   kResult = 42,
-  kFile = 43,  // kPath, kMode, kTotal, kUid, kGid, kModified, kText
+  // kPath, kMode, kTotal, kUid, kGid, kModified, kText, kTargetMode, kOwner, kGroup
+  kFile = 43,
+  kChanges = 44,  // kChange and kPath, in pairs
 
-  // All take kPath and kUser.
+  kFindUser = 59,  // kUser -> kFile with kOwner, and its home as kPath
+
+  // All take kPath, and kUser or kOwner.
   kReadFile = 60,       // kTotal, the most bytes -> kOk, kData... kOk
   kWriteFile = 61,      // kMode, then kData... kOk -> kOk
   kReadArchive = 62,    // as kReadFile
@@ -58,6 +62,8 @@ enum class Kind : uint8_t {
   kListDirectory = 65,  // -> kFile... kOk
   kMakeDirectory = 66,  // -> kOk
   kRemove = 67,         // -> kOk
+  kMove = 68,           // kTarget -> kOk
+  kWatch = 69,          // kRecursive -> kOk, kChanges... for as long as the connection lasts
 
   // Only a virtual machine's monitor takes these. A place is the kNumber of a port on the machine's
   // loopback, or an abstract socket's kPath.
@@ -130,7 +136,15 @@ enum class Tag : uint8_t {
   kKey = 54,
   kButton = 55,
   kDown = 56,
+  kOwner = 57,
+  kGroup = 58,
+  kTarget = 59,
+  kTargetMode = 60,  // Of what a link leads to.
+  kRecursive = 61,
+  kChange = 62,
 };
+
+enum class Change : uint8_t { kCreate = 0, kWrite = 1, kRemove = 2, kRename = 3, kChmod = 4 };
 
 // The guest's arguments name its descriptors, from 3 on.
 namespace role {
@@ -149,7 +163,7 @@ inline constexpr std::string_view kDefaultPath =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 inline bool IsFileOperation(const Message& request) {
-  return request.Kind<Kind>() >= Kind::kReadFile && request.Kind<Kind>() <= Kind::kRemove;
+  return request.Kind<Kind>() >= Kind::kFindUser && request.Kind<Kind>() <= Kind::kWatch;
 }
 
 Message Encode(const Error& error);
@@ -157,6 +171,9 @@ Message Encode(const Error& error);
 Message Encode(const Result<>& result);
 // Of a kError. Bounds the text, since the guest is not trusted.
 Error DecodeError(const Message& message);
+
+// Of a kChanges. Empty if it is malformed.
+std::optional<std::vector<std::pair<Change, std::string>>> DecodeChanges(const Message& message);
 
 // The error for an op_id that comes again with another request.
 Failure Clash(std::string_view op_id);

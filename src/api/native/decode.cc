@@ -33,6 +33,8 @@ Result<SandboxSpec> ConvertSandboxSpec(const json::object& object) {
       .Optional("pause_after", spec.pause_after)
       .Optional("stop_after", spec.stop_after)
       .Optional("max_lifetime", spec.max_lifetime)
+      .Optional("deadline", spec.deadline)
+      .Optional("pause_at_deadline", spec.pause_at_deadline)
       .Optional("job", spec.job)
       .Optional("worker", spec.worker)
       .Optional("labels", spec.labels)
@@ -157,6 +159,13 @@ Task<std::vector<std::string>> ReadDiffIds(JsonBody body) {
   std::vector<std::string> diff_ids;
   DSEC_CO_TRY(Fields(object).Required("diff_ids", diff_ids).Finish());
   co_return diff_ids;
+}
+
+Task<double> ReadDeadline(JsonBody body) {
+  DSEC_CO_LET(const json::object object, co_await ReadObject(body));
+  double seconds = 0;
+  DSEC_CO_TRY(Fields(object).Required("seconds", seconds).Finish());
+  co_return seconds;
 }
 
 Task<double> ReadLeaseTime(JsonBody body) {

@@ -46,6 +46,7 @@ Task<TerminalSize> ReadTerminalSize(JsonBody body);
 Task<PackSpec> ReadPackSpec(JsonBody body);
 Task<ForkSpec> ReadForkSpec(JsonBody body);
 Task<BuildSpec> ReadBuildSpec(JsonBody body);  // All but the name.
+Task<double> ReadDeadline(JsonBody body);
 Task<double> ReadLeaseTime(JsonBody body);
 Task<bool> ReadDryRun(JsonBody body);
 Task<std::vector<std::string>> ReadDiffIds(JsonBody body);

@@ -51,6 +51,8 @@ Json Encode(const SandboxInfo& sandbox) {
       .Add("pause_after", sandbox.pause_after)
       .Add("stop_after", sandbox.stop_after)
       .Add("max_lifetime", sandbox.max_lifetime)
+      .Add("deadline_at", sandbox.deadline_at)
+      .Add("pause_at_deadline", sandbox.pause_at_deadline)
       .Add("job", sandbox.job)
       .Add("worker", sandbox.worker)
       .Add("labels", sandbox.labels)

@@ -24,6 +24,13 @@ Task<> Remove(Call& call, const Services& services) {
   co_return co_await call.ReplyEmpty();
 }
 
+Task<> Move(Call& call, const Services& services) {
+  DSEC_CO_LET(const FileRef file, call.Parameters().File());
+  const std::string target = call.Parameters().Text("target");
+  DSEC_CO_TRY(co_await services.sandboxes.Move(call.Box(), file, target));
+  co_return co_await call.ReplyEmpty();
+}
+
 Task<> Stat(Call& call, const Services& services) {
   DSEC_CO_LET(const FileRef file, call.Parameters().File());
   DSEC_CO_LET(const FileInfo info, co_await services.sandboxes.Stat(call.Box(), file));
@@ -56,13 +63,14 @@ Task<> WriteArchive(Call& call, const Services& services) {
 
 constexpr auto kFileRoutes = std::to_array<Route>({
     {"GET", "/v1/sandboxes/{id}/files", ReadFile, "path user framed"},
-    {"PUT", "/v1/sandboxes/{id}/files", WriteFile, "path user mode op_id"},
+    {"PUT", "/v1/sandboxes/{id}/files", WriteFile, "path user owner mode op_id"},
     {"DELETE", "/v1/sandboxes/{id}/files", Remove, "path user op_id"},
+    {"POST", "/v1/sandboxes/{id}/files/move", Move, "path target user owner op_id"},
     {"GET", "/v1/sandboxes/{id}/files/stat", Stat, "path user"},
     {"GET", "/v1/sandboxes/{id}/directories", ListDirectory, "path user"},
-    {"PUT", "/v1/sandboxes/{id}/directories", MakeDirectory, "path user op_id"},
+    {"PUT", "/v1/sandboxes/{id}/directories", MakeDirectory, "path user owner op_id"},
     {"GET", "/v1/sandboxes/{id}/archive", ReadArchive, "path user framed"},
-    {"PUT", "/v1/sandboxes/{id}/archive", WriteArchive, "path user op_id"},
+    {"PUT", "/v1/sandboxes/{id}/archive", WriteArchive, "path user owner op_id"},
 });
 
 }  // namespace

@@ -65,7 +65,9 @@ Result<StringMap> Query::Assignments(std::string_view name) const {
 }
 
 Result<FileRef> Query::File() const {
-  FileRef file{.path = Text("path"), .user = Text("user"), .op_id = Text("op_id")};
+  FileRef file{
+      .path = Text("path"), .user = Text("user"), .op_id = Text("op_id"), .owner = Text("owner")};
+  if (!file.user.empty() && !file.owner.empty()) return Bad("owner", "does not go with user");
   if (file.path.empty()) return Bad("path", "is required");
   return file;
 }

@@ -72,6 +72,12 @@ Task<> Resume(Call& call, const Services& services) {
   co_return co_await call.Reply(Encode(sandbox));
 }
 
+Task<> SetDeadline(Call& call, const Services& services) {
+  DSEC_CO_LET(const double seconds, co_await ReadDeadline(call.Body()));
+  DSEC_CO_LET(const auto sandbox, co_await services.sandboxes.SetDeadline(call.Box(), seconds));
+  co_return co_await call.Reply(Encode(sandbox));
+}
+
 Task<> MeasureSandbox(Call& call, const Services& services) {
   DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureSandbox(call.Box()));
   co_return co_await call.Reply(Encode(stats));
@@ -141,6 +147,7 @@ constexpr auto kSandboxRoutes = std::to_array<Route>({
     {"DELETE", "/v1/sandboxes/{id}", Stop},
     {"POST", "/v1/sandboxes/{id}/pause", Pause},
     {"POST", "/v1/sandboxes/{id}/resume", Resume},
+    {"PUT", "/v1/sandboxes/{id}/deadline", SetDeadline},
     {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after"},
     {"GET", "/v1/sandboxes/{id}/stats", MeasureSandbox},
     {"GET", "/v1/stats", MeasureNode},

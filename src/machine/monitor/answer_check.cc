@@ -49,8 +49,12 @@ AnswerCheck::AnswerCheck(const Message& request, int64_t max_output) {
     most_bytes_ = 2 * request.Int(Tag::kTotal);
   } else if (kind == Kind::kList || kind == Kind::kListDirectory) {
     repeated_ = kind == Kind::kList ? Kind::kProcess : Kind::kFile;
-  } else if (kind == Kind::kStat) {
+  } else if (kind == Kind::kStat || kind == Kind::kFindUser) {
     closing_ = Kind::kFile;
+  } else if (kind == Kind::kWatch) {
+    opening_ = Kind::kOk;
+    repeated_ = Kind::kChanges;
+    closing_ = Kind::kError;
   }
 }
 
@@ -60,9 +64,10 @@ Result<> AnswerCheck::Count(const Message& answer) {
   int64_t& bytes = bytes_.at(answer.Int(Tag::kStream) == 0 ? 0 : 1);
   bytes += size;
   ++repeats_;
+  if (answer.Is(Kind::kChanges)) return wire::DecodeChanges(answer) ? Ok() : Impossible();
   const bool has_bytes = answer.Is(Kind::kData) || answer.Is(Kind::kOutput);
   const bool sound = has_bytes ? size > 0 && bytes <= most_bytes_ && answer.Int(Tag::kOffset) >= 0
-                               : answer.Is(Kind::kFile) || repeats_ <= kMostProcesses;
+                               : !answer.Is(Kind::kProcess) || repeats_ <= kMostProcesses;
   return sound ? Ok() : Impossible();
 }
 

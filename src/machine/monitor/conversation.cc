@@ -116,7 +116,7 @@ double Conversation::Patience() const {
   // Commands must never run without the configuration, however late the agent comes.
   if (own_ && !begun_) return kNever;
   if (!channel_) return heard_at_ + kPromptly;
-  if (kind == Kind::kInput) return kNever;
+  if (kind == Kind::kInput || (kind == Kind::kWatch && check_.Opened())) return kNever;
   if (wire::IsFileOperation(request_)) return heard_at_ + kForFiles;
   const bool awaits_end =
       kind == Kind::kAttach ||

@@ -10,7 +10,9 @@ namespace {
 using wire::Kind;
 using wire::Tag;
 
-Message Output(size_t size) { return Message(Kind::kOutput).Add(Tag::kBytes, std::string(size, 'x')); }
+Message Output(size_t size) {
+  return Message(Kind::kOutput).Add(Tag::kBytes, std::string(size, 'x'));
+}
 
 Result<> AdmitAll(const Message& request, const std::vector<Message>& answers) {
   AnswerCheck check(request, 100);
@@ -25,7 +27,11 @@ TEST(AnswerCheck, TakesOnlyWhatTheRequestAllows) {
   const Message result(Kind::kResult);
   EXPECT_TRUE(AdmitAll(start, {Output(60), Output(40), result}));
   EXPECT_TRUE(AdmitAll(read, {ok, Message(Kind::kData).Add(Tag::kBytes, "data"), ok}));
+  const Message change = Message(Kind::kChanges).Add(Tag::kPath, "name");
   const std::vector<std::pair<Message, std::vector<Message>>> impossible = {
+      {Message(Kind::kWatch), {ok, ok}},
+      {Message(Kind::kWatch), {ok, change}},
+      {Message(Kind::kWatch), {ok, Message(change).AddInt(Tag::kChange, 5)}},
       {start, {Output(60), Output(41)}},
       {start, {ok}},
       {start, {Output(0)}},
@@ -44,7 +50,8 @@ TEST(AnswerCheck, TakesOnlyWhatTheRequestAllows) {
 TEST(AnswerCheck, NoErrorBlamesThePlatform) {
   for (const CodeInfo& info : AllCodes()) {
     AnswerCheck check(Message(Kind::kStat), 0);
-    const Error passed = wire::DecodeError(check.Admit(wire::Encode(Error{info.code, "so I say"})).value());
+    const Error passed =
+        wire::DecodeError(check.Admit(wire::Encode(Error{info.code, "so I say"})).value());
     EXPECT_NE(Describe(passed.code).fault, Fault::kPlatform) << info.name;
   }
 }
