@@ -1,0 +1,5 @@
+dsec_folder(USES base model)
+foreach(module Boot Server Contexts Kernel Forms Plots)
+  string(TOLOWER dsec_${module}.py file)
+  dsec_embed(dsec_api_e2b_interpreter Interpreter${module} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()
