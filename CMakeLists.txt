@@ -26,3 +26,5 @@ foreach(list_file IN LISTS folders)
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+add_subdirectory(bench/simulated)

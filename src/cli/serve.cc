@@ -21,6 +21,13 @@ Task<Caller> AuthenticateAnybody(const Settings& settings, cluster::Keys& keys, 
   co_return co_await keys.Authenticate(std::move(key));
 }
 
+Task<bool> HasTraces(SandboxService& sandboxes, Caller caller) {
+  const SandboxFilter any{.include_ended = true, .limit = 1};
+  DSEC_CO_LET(const auto listed, co_await sandboxes.List(caller, any));
+  DSEC_CO_LET(const auto jobs, co_await sandboxes.ListJobs(caller));
+  co_return !listed.empty() || !jobs.empty();
+}
+
 // Returns only if the server cannot start.
 Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   // First, so that clients wait in its backlog during a restart.
@@ -40,9 +47,10 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   cluster::Quotas quotas(fleet);
   cluster::NodeAllowance allowance(directory, quotas, machinery->GetReporter());
   node.Obey(allowance);
-  const native::Administration administration{keys, fleet, quotas, [&](Caller caller) {
-                                                return machinery->HasBelongings(std::move(caller));
-                                              }};
+  const native::Administration administration{
+      keys, fleet, quotas,
+      [&](Caller caller) { return machinery->HasBelongings(std::move(caller)); },
+      [&](Caller caller) { return HasTraces(node, std::move(caller)); }};
   const native::Services services = machinery->ServicesWith(administration);
   const Authenticator authenticate = [&](const http::Request& request, std::string key) {
     return AuthenticateAnybody(settings, keys, node, request, std::move(key));
@@ -54,7 +62,7 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   // On a full disk it must still serve, so that sandboxes can be stopped.
   const cluster::JoinCheck none;
   log::IfFailed("list this node",
-                co_await cluster::Enrol(directory, node.Name(), server.Address(), none));
+                co_await cluster::Enrol(directory, node.Name(), server.Address(), false, none));
   lifetime.DependOn("accept connections", server.Serve(*api, tls));
   const Result<> outcome = co_await lifetime.Announce(settings, server.Address());
   log::IfFailed("close", co_await machinery->Close());

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/fan_out.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "cluster/protocol.h"
 
 namespace dsec::cluster {
@@ -15,6 +17,14 @@ constexpr const char* kHosted = "hosted";
 
 // The slot is in the kind, by which a store finds records without reading the others.
 std::string KindOf(const char* kind, size_t slot) { return fmt::format("{} {}", kind, slot); }
+
+StateStore::Key HeldKey() { return {kRootProject, "slots", "held"}; }
+
+const std::string& BootId() {
+  static const std::string kId =
+      ReadFile(AT_FDCWD, "/proc/sys/kernel/random/boot_id").value_or(RandomHex(8));
+  return kId;
+}
 
 }  // namespace
 
@@ -56,7 +66,7 @@ Task<> Claims::Write(const char* kind, const Entry& entry) {
 Result<> Claims::CheckOwner(const std::string& key, const std::string& owner) {
   const View& view = *fleet_.GetDirectory().Current();
   const Member* self = view.FindMember(name_);
-  if (self == nullptr || self->lost || view.OwnerOf(key) != owner) return StaleView();
+  if (self == nullptr || !self->IsPresent() || view.OwnerOf(key) != owner) return StaleView();
   if (std::exchange(since_, self->since) != self->since) held_ = being_gathered_ = {};
   return {};
 }
@@ -74,7 +84,7 @@ Task<std::optional<Claim>> Claims::Decide(Request request) {
   if (!request.wanted.node.empty() && (!earlier || moves)) {
     // A later owner's rounds come after those of an earlier one that it knows nothing of.
     constexpr int kBitsForRounds = 16;
-    const int64_t least = fleet_.GetDirectory().Current()->revision << kBitsForRounds;
+    const int64_t least = fleet_.GetDirectory().Current()->epoch << kBitsForRounds;
     const int64_t round = std::max({entry.claim.round + 1, request.wanted.round + 1, least});
     entry = {key, {request.wanted.node, round}, WallTime() + keep_for_};
   } else if (!earlier) {
@@ -112,13 +122,36 @@ Task<Message> Claims::Collect(std::vector<int64_t> slots) {
   co_return answer;
 }
 
+Task<> Claims::RecallHeld() {
+  if (recalled_) co_return Ok();
+  const StateStore::Key key = HeldKey();
+  DSEC_CO_LET(const std::optional<std::string> stored, co_await store_.Get(key));
+  if (std::exchange(recalled_, true) || !stored) co_return Ok();
+  const Result<Message> record = Message::Parse(*stored);
+  if (!record || !record->Is(Kind::kAnswer) || record->View(Tag::kRun) != BootId()) co_return Ok();
+  since_ = record->Int(Tag::kEpoch);
+  for (const int64_t slot : record->Ints(Tag::kSlot)) held_.set(static_cast<size_t>(slot) % kSlots);
+  co_return Ok();
+}
+
+Task<> Claims::StoreHeld() {
+  Message record(Kind::kAnswer);
+  record.Add(Tag::kRun, BootId()).AddInt(Tag::kEpoch, since_);
+  for (size_t slot = 0; slot < kSlots; ++slot) {
+    if (held_[slot]) record.AddInt(Tag::kSlot, static_cast<int64_t>(slot));
+  }
+  return store_.Put(HeldKey(), record.Bytes(), std::nullopt);
+}
+
 Task<Message> Claims::HandOver(const Message& question) {
+  DSEC_CO_TRY(co_await RecallHeld());
   const std::vector<int64_t> slots = question.Ints(Tag::kSlot);
   for (const int64_t slot : slots) {
     held_.reset(static_cast<size_t>(slot) % kSlots);
     being_gathered_.reset(static_cast<size_t>(slot) % kSlots);
   }
-  return Collect(slots);
+  DSEC_CO_TRY(co_await StoreHeld());
+  co_return co_await Collect(slots);
 }
 
 Task<bool> Claims::GatherFrom(std::shared_ptr<Peer> peer, const Message& question) {
@@ -141,15 +174,16 @@ Task<bool> Claims::GatherFrom(std::shared_ptr<Peer> peer, const Message& questio
 }
 
 Task<> Claims::GatherAll() {
-  constexpr size_t kSlotsAtOnce = 32;
+  constexpr size_t kSlotsAtOnce = 16;
   constexpr int kNodesAtOnce = 16;
+  DSEC_CO_TRY(co_await RecallHeld());
   while (true) {
     const std::shared_ptr<const View> view = fleet_.GetDirectory().Current();
     const Member* self = view->FindMember(name_);
-    if (self == nullptr || self->lost) co_return StaleView();
+    if (self == nullptr || !self->IsPresent()) co_return StaleView();
     if (std::exchange(since_, self->since) != self->since) held_.reset();
     Message question(Kind::kHandOver);
-    question.AddInt(Tag::kRevision, view->revision);
+    question.AddInt(Tag::kEpoch, view->epoch);
     being_gathered_.reset();
     for (size_t slot = 0; slot < kSlots && being_gathered_.count() < kSlotsAtOnce; ++slot) {
       if (view->owners[slot] != name_) held_.reset(slot);
@@ -163,6 +197,7 @@ Task<> Claims::GatherAll() {
     const Result<> gathered = co_await FanOut(fleet_.GetLoop(), peers.size(), kNodesAtOnce, work);
     if (!gathered) co_return Fail("find out where earlier creates went", gathered.error());
     held_ |= being_gathered_;
+    DSEC_CO_TRY(co_await StoreHeld());
   }
 }
 

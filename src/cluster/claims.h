@@ -61,6 +61,9 @@ class Claims {
   Task<> Write(const char* kind, const Entry& entry);
   // Fails unless this node is a member and `owner` owns the key.
   Result<> CheckOwner(const std::string& key, const std::string& owner);
+  // So that a restart of the server needs no gathering. One of the host may have lost claims.
+  Task<> RecallHeld();
+  Task<> StoreHeld();
   Task<Message> Collect(std::vector<int64_t> slots);
   Task<> GatherAll();
   Task<bool> GatherFrom(std::shared_ptr<Peer> peer, const Message& question);
@@ -70,6 +73,7 @@ class Claims {
   std::string name_;
   double keep_for_;
   int64_t since_ = 0;  // Of the membership in which it gathered `held_`.
+  bool recalled_ = false;
   Slots held_;
   Slots being_gathered_;
   Turns deciding_;

@@ -23,7 +23,7 @@ class ClaimsTest : public ScratchTest {
 
   void Restart() { claims_ = std::make_unique<Claims>(*fleet_, *store_, "self", 600); }
   void Join(const std::string& name) {
-    ASSERT_TRUE(Await(Enrol(*directory_, name, "127.0.0.1:1", {})));
+    ASSERT_TRUE(Await(Enrol(*directory_, name, "127.0.0.1:1", false, {})));
   }
 
   Claim Ask(const std::string& node, int64_t round = 0, bool unsent = false) {

@@ -46,9 +46,15 @@ std::string View::OwnerOf(std::string_view key) const {
   return owners.empty() ? "" : owners[SlotOf(key)];
 }
 
-Task<> Directory::CatchUp(int64_t revision) {
-  if (view_->revision < revision) co_return co_await Refresh();
+Task<> Directory::CatchUp(int64_t epoch) {
+  if (view_->epoch < epoch) co_return co_await Refresh();
   co_return Ok();
+}
+
+Task<bool> Directory::WasRemoved(std::string project) {
+  const StateStore::Key key{project, kRemovedKind, project};
+  DSEC_CO_LET(const std::optional<std::string> found, co_await store_.Get(key));
+  co_return found.has_value();
 }
 
 Task<> Directory::Load() {
@@ -84,7 +90,8 @@ Task<View> Directory::ReadAll() {
   for (const StateStore::Record& record : members) {
     DSEC_CO_LET(const Member member, ReadMember(record));
     view.members[member.name] = member;
-    if (!member.lost) present.push_back(member.name);
+    view.epoch = std::max(view.epoch, member.since);
+    if (member.IsPresent()) present.push_back(member.name);
   }
   view.owners = OwnersAmong(present);
   co_return view;
@@ -125,6 +132,8 @@ Task<std::vector<AuditEntry>> Directory::ReadAudit(std::string project, int64_t 
                                                    size_t limit) {
   constexpr int kAtOnce = 500;
   std::vector<AuditEntry> entries;
+  // What came before is about another project of the same name.
+  if (const Project* own = view_->FindProject(project)) after = std::max(after, own->since - 1);
   StateStore::Key place = Stored(AuditEntry{.seq = after}).key;
   while (true) {
     DSEC_CO_LET(const auto records, co_await store_.ListAfter(place, kAtOnce));
@@ -142,7 +151,7 @@ Task<std::vector<AuditEntry>> Directory::ReadAudit(std::string project, int64_t 
 Task<> Directory::CopyTo(StateStore& target, std::vector<std::string> other_kinds) {
   const StateStore::Change unused{StampKey()};
   std::vector<std::string> kinds = std::move(other_kinds);
-  kinds.insert(kinds.end(), {kProjectKind, kKeyKind, kAuditKind, unused.key.kind});
+  kinds.insert(kinds.end(), {kProjectKind, kRemovedKind, kKeyKind, kAuditKind, unused.key.kind});
   for (const std::string& kind : kinds) {
     DSEC_CO_LET(const auto records, co_await store_.List("", kind));
     for (const StateStore::Record& record : records) {

@@ -15,6 +15,7 @@ namespace dsec::cluster {
 // The projects, keys and members as of one revision.
 struct View {
   int64_t revision = 0;
+  int64_t epoch = 0;  // The last revision that could have moved a slot.
   std::map<std::string, Project, std::less<>> projects = {{kRootProject, {kRootProject}}};
   std::unordered_map<std::string, ApiKey> keys;  // By hash.
   std::map<std::string, Member, std::less<>> members;
@@ -44,8 +45,10 @@ class Directory {
   const std::shared_ptr<const View>& Current() const { return view_; }
   // Afterwards it has every change that was made before the call.
   Task<> Refresh() { return refreshing_.Run(); }
-  // Refreshes only if another has seen a later revision.
-  Task<> CatchUp(int64_t revision);
+  // Refreshes only if another has seen a later epoch.
+  Task<> CatchUp(int64_t epoch);
+  // Whether a project of that name has ever been removed.
+  Task<bool> WasRemoved(std::string project);
 
   Task<> Change(Caller actor, const Editor& editor);
   // Up to `limit` entries of the project and those beneath, oldest first.

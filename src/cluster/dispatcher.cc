@@ -84,10 +84,10 @@ class Dispatcher::Attempt {
     const std::shared_ptr<Peer> owner = fleet_.Find(view->OwnerOf(request_.key));
     if (!owner) co_return Fail(Code::kUnavailable, "the cluster has no node");
     Message question(Kind::kClaim);
-    question.AddInt(Tag::kRevision, view->revision).Add(Tag::kKey, request_.key);
+    question.AddInt(Tag::kEpoch, view->epoch).Add(Tag::kKey, request_.key);
     question.Add(Tag::kNode, request_.wanted.node).AddInt(Tag::kRound, request_.wanted.round);
     question.AddFlag(Tag::kUnsent, request_.unsent);
-    DSEC_CO_LET(const Message answer, co_await owner->Ask(kClaimPath, question));
+    DSEC_CO_LET(const Message answer, co_await owner->Ask(kPromptPath, question));
     if (!answer.Has(Tag::kNode)) {
       co_return Fail(clearance_ ? Error{Code::kInternal, "no claim was made"} : clearance_.error());
     }
@@ -102,8 +102,10 @@ class Dispatcher::Attempt {
     }
     const Result<http::Client::Loan> trip = co_await host->Connect();
     if (!trip) co_return MoveOn(claim, host, trip.error(), true);
+    // Only now that the claim is there for the caller's clean-up to find.
+    if (order_.abandoned()) co_return Fail(Code::kInvalidArgument, "the client no longer waits");
     const bool queues = may_queue_ && host == chosen_;
-    const Message order = OrderFor(claim, owner->Name(), view->revision, queues);
+    const Message order = OrderFor(claim, owner->Name(), view->epoch, queues);
     DSEC_CO_LET(const Message made, co_await host->Ask(**trip, kCreatePath, order));
     host->standing.Update(made);
     const Result<> outcome = ErrorIn(made);
@@ -112,10 +114,9 @@ class Dispatcher::Attempt {
     co_return MoveOn(claim, host, outcome.error(), false);
   }
 
-  Message OrderFor(const Claim& claim, const std::string& owner, int64_t revision,
-                   bool queues) const {
+  Message OrderFor(const Claim& claim, const std::string& owner, int64_t epoch, bool queues) const {
     Message order(Kind::kCreate);
-    order.AddInt(Tag::kRevision, revision).Add(Tag::kCaller, EncodeCaller(order_.caller));
+    order.AddInt(Tag::kEpoch, epoch).Add(Tag::kCaller, EncodeCaller(order_.caller));
     order.Add(Tag::kOpId, order_.op_id).Add(Tag::kSpec, order_.json);
     order.Add(Tag::kNode, owner).AddInt(Tag::kRound, claim.round).AddFlag(Tag::kMayQueue, queues);
     if (!clearance_) AddError(order, clearance_.error());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "cluster/claims.h"
@@ -16,6 +17,7 @@ class Dispatcher {
     std::string op_id;
     const SandboxSpec& spec;  // With a failure as its clearance, this only finds a repeat.
     std::string_view json;    // The same as the caller wrote it, for the node.
+    std::function<bool()> abandoned;
   };
 
   Dispatcher(Fleet& fleet, Quotas& quotas);

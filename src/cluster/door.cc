@@ -11,7 +11,7 @@ bool Asks(const http::Request& request, std::string_view path) {
 
 // Whether another node might do what this one did not.
 bool IsRefusal(Code code) {
-  return code == Code::kOverloaded || code == Code::kUnavailable ||
+  return code == Code::kOverloaded || code == Code::kUnavailable || code == Code::kUnsupported ||
          code == Code::kHostUnsupported || code == Code::kNodeExhausted;
 }
 
@@ -39,7 +39,7 @@ bool Door::IsUrgent(const http::Request& request) const {
 }
 
 bool Door::Relieves(const http::Request& request) const {
-  return Asks(request, kClaimPath) || HandlerOf(request).Relieves(request);
+  return HandlerOf(request).Relieves(request);
 }
 
 Task<> Door::Handle(http::Exchange& exchange) {
@@ -48,7 +48,7 @@ Task<> Door::Handle(http::Exchange& exchange) {
   if (request.security == http::Security::kPeer && exchange.ClientGone()) {
     co_return Fail(Code::kInvalidArgument, "the peer no longer waits");
   }
-  if (Asks(request, kPromptPath) || Asks(request, kClaimPath) || Asks(request, kCreatePath)) {
+  if (Asks(request, kPromptPath) || Asks(request, kCreatePath)) {
     co_return co_await Converse(exchange);
   }
   co_return co_await HandlerOf(request).Handle(exchange);
@@ -69,8 +69,11 @@ Task<> Door::Converse(http::Exchange& exchange) {
 }
 
 Task<Message> Door::Answer(const Message& question) {
-  DSEC_CO_TRY(co_await directory_.CatchUp(question.Int(Tag::kRevision)));
-  if (question.Is(Kind::kReport)) co_return reporter_.Whole();
+  DSEC_CO_TRY(co_await directory_.CatchUp(question.Int(Tag::kEpoch)));
+  const int64_t epoch = directory_.Current()->epoch;
+  if (question.Is(Kind::kReport)) co_return reporter_.Whole().AddInt(Tag::kEpoch, epoch);
+  // Its sender may take a node for lost that is back, or have slept through a change of owner.
+  if (question.Has(Tag::kEpoch) && question.Int(Tag::kEpoch) < epoch) co_return StaleView();
   if (question.Is(Kind::kClaim)) co_return co_await Decide(question);
   if (question.Is(Kind::kCreate)) co_return co_await Create(question);
   if (question.Is(Kind::kHandOver)) co_return co_await claims_.HandOver(question);

@@ -16,6 +16,11 @@ Task<bool> ProbeAnyhow(std::shared_ptr<Peer> peer) {
   co_return true;
 }
 
+Task<> ProbeAll(Loop& loop, const Peers& peers) {
+  const IndexedWork probe = [&](size_t index) { return ProbeAnyhow(peers[index]); };
+  co_return co_await FanOut(loop, peers.size(), INT32_MAX, probe);
+}
+
 Task<> RefreshAndTell(Directory& directory, std::shared_ptr<Condition> done) {
   std::ignore = co_await directory.Refresh();  // Watch reports an outage.
   done->NotifyAll();
@@ -24,13 +29,14 @@ Task<> RefreshAndTell(Directory& directory, std::shared_ptr<Condition> done) {
 
 Result<Member> MemberNamed(const View& view, const Caller& caller, const std::string& name) {
   DSEC_TRY(KeyOfCaller(view, caller));
-  if (const Member* member = view.FindMember(name)) return *member;
+  if (const Member* member = view.FindMember(name); member != nullptr && !member->hidden)
+    return *member;
   return Fail(Code::kNotFound, fmt::format("there is no node \"{:.64}\"", name));
 }
 
 std::string_view StateOf(const Peer& peer, bool own) {
   if (peer.GetMember().lost) return "lost";
-  if (!own && (!peer.leased || peer.IsSuspect())) return "away";
+  if (!own && (!peer.leased || peer.IsSuspect() || peer.GetMember().pending)) return "away";
   return peer.GetMember().draining ? "draining" : "ready";
 }
 
@@ -55,7 +61,7 @@ void Fleet::FollowDirectory() {
     std::shared_ptr<Peer>& peer = peers_[name];
     if (!peer) peer = std::make_shared<Peer>(loop_, tls_, settings_.lease_ttl);
     peer->SetMember(member);
-    if (!member.lost) present_.push_back(peer);
+    if (member.IsPresent()) present_.push_back(peer);
   }
 }
 
@@ -74,8 +80,7 @@ Task<std::shared_ptr<Peer>> Fleet::Seek(std::string name) {
   std::shared_ptr<Peer> peer = Find(name);
   if (peer && !peer->GetMember().lost) co_return peer;
   // It may just have joined, or come back.
-  const Result<> refreshed = co_await directory_.Refresh();
-  if (!refreshed && !peer) co_return Fail(refreshed.error());
+  DSEC_CO_TRY(co_await directory_.Refresh());
   co_return Find(name);
 }
 
@@ -89,9 +94,8 @@ Task<> Fleet::Read() {
   FollowDirectory();
   fresh_ = true;
   for (const auto& [name, peer] : peers_) {
-    // While etcd is away no lease is known to have lapsed.
-    if (reports) peer->leased = false;
-    if (!reports) peer->leased_at = SteadyTime();
+    // A lapse counts from when it is first seen, and none is seen while etcd is away.
+    if (!reports || std::exchange(peer->leased, false)) peer->leased_at = SteadyTime();
   }
   if (!reports) co_return Fail(reports.error());
   for (StateStore::Record& record : *reports) {
@@ -101,7 +105,6 @@ Task<> Fleet::Read() {
     // One that has started anew is given another try.
     if (peer->standing.Update(*report)) peer->Acquit();
     peer->leased = true;
-    peer->leased_at = SteadyTime();
   }
   co_return Ok();
 }
@@ -109,8 +112,7 @@ Task<> Fleet::Read() {
 Task<> Fleet::Count() {
   Peers others = Present();
   std::erase_if(others, [&](const auto& peer) { return IsOwn(*peer) || peer->IsSuspect(); });
-  const IndexedWork probe = [&](size_t index) { return ProbeAnyhow(others[index]); };
-  co_return co_await FanOut(loop_, others.size(), INT32_MAX, probe);
+  co_return co_await ProbeAll(loop_, others);
 }
 
 boost::asio::awaitable<void> Fleet::Freshen() {
@@ -122,55 +124,85 @@ boost::asio::awaitable<void> Fleet::Freshen() {
 Task<> Fleet::LookForNewcomers() {
   constexpr double kLongestWait = 0.5;
   co_await Freshen();
-  if (!store_answers_) co_return Ok();
-  const auto done = std::make_shared<Condition>();
-  loop_.Start("look for new nodes", RefreshAndTell(directory_, done));
-  co_await done->Wait(kLongestWait);
+  if (Present().empty()) co_return co_await LookForRoom();
+  if (store_answers_) {
+    const auto done = std::make_shared<Condition>();
+    loop_.Start("look for new nodes", RefreshAndTell(directory_, done));
+    const bool refreshed = co_await done->Wait(kLongestWait);
+    if (refreshed) co_return Ok();
+  }
+  // The nodes may know what this process cannot read.
+  DSEC_CO_TRY(co_await Recount());
+  const auto knows_more = [&](const auto& peer) {
+    return peer->epoch > directory_.Current()->epoch;
+  };
+  if (std::ranges::any_of(Present(), knows_more)) co_return co_await directory_.Refresh();
   co_return Ok();
 }
 
 Task<> Fleet::LookForRoom() {
-  if (store_answers_) std::ignore = co_await ReadReports();  // Watch reports an outage.
-  co_return Ok();
+  if (!store_answers_) co_return Ok();
+  const Result<> read = co_await ReadReports();  // Watch reports an outage.
+  if (!read || own_ != nullptr) co_return Ok();
+  Peers applicants;
+  for (const auto& [name, peer] : peers_) {
+    if (peer->GetMember().pending && peer->leased && !peer->IsSuspect()) applicants.push_back(peer);
+  }
+  DSEC_CO_TRY(co_await ProbeAll(loop_, applicants));
+  co_return co_await Judge();
 }
 
 Task<> Fleet::Watch() {
   constexpr size_t kIdleConnections = 2048;
-  for (bool& reached = store_answers_; true;) {
+  while (true) {
     co_await Sleep(kWatchPeriod);
     const bool wanted = own_ == nullptr || SteadyTime() < wanted_until_;
-    for (const std::shared_ptr<Peer>& peer : Present()) {
-      peer->Trim(wanted ? std::max<size_t>(kIdleConnections / present_.size(), 2) : 0);
-      if (wanted && (peer->IsSuspect() || !peer->leased)) peer->ProbeSoon();
+    FollowDirectory();
+    for (const auto& [name, peer] : peers_) {
+      peer->Trim(wanted ? std::max<size_t>(kIdleConnections / (present_.size() + 1), 2) : 0);
+      const bool doubtful = peer->IsSuspect() || !peer->leased || peer->GetMember().pending;
+      if (wanted && doubtful && !peer->GetMember().lost) peer->ProbeSoon();
     }
     fresh_ = fresh_ && wanted;
     Task<> reading = wanted ? ReadReports() : directory_.Refresh();
     const Result<> read = co_await std::move(reading);
-    if (reached && !read) log::Warning("etcd_unavailable", {{"error", read.error().message}});
-    if (!reached && read) log::Info("etcd_available");
-    reached = read.has_value();
-    if (!reached || own_ != nullptr) continue;
-    const Result<> declared = co_await DeclareLosses();
-    log::IfFailed("declare a node lost", declared);
+    if (store_answers_ && !read)
+      log::Warning("etcd_unavailable", {{"error", read.error().message}});
+    if (!store_answers_ && read) log::Info("etcd_available");
+    store_answers_ = read.has_value();
+    if (!store_answers_ || own_ != nullptr) continue;
+    const Result<> judged = co_await Judge();
+    log::IfFailed("admit nodes, or declare them lost", judged);
   }
 }
 
-Task<> Fleet::DeclareLosses() {
+bool Fleet::IsGone(const Peer& peer) const {
+  constexpr double kRecently = 5;
+  const double now = SteadyTime();
+  return !peer.GetMember().lost && !peer.leased && peer.IsSuspect() &&
+         now - peer.FailedAt() < kRecently &&
+         now - std::max(peer.leased_at, peer.HeardAt()) > settings_.lost_after;
+}
+
+Directory::Edit Fleet::NextVerdict(const View& view) {
+  FollowDirectory();
+  for (const auto& [name, peer] : peers_) {
+    Member member = peer->GetMember();
+    const bool reached =
+        member.pending && peer->leased && !peer->IsSuspect() && peer->epoch >= member.since;
+    if (!reached && !IsGone(*peer)) continue;
+    member.since = view.revision + 1;
+    member.pending = false;
+    member.lost = !reached;
+    return {{Stored(member)}, {reached ? "node.admit" : "node.lost", kRootProject, name}};
+  }
+  return {};
+}
+
+Task<> Fleet::Judge() {
   const Caller platform = Platform();
-  for (const Peers peers = Present(); const std::shared_ptr<Peer>& peer : peers) {
-    const auto is_gone = [&] {
-      const double away = SteadyTime() - std::max(peer->leased_at, peer->HeardAt());
-      return !peer->leased && peer->IsSuspect() && away > settings_.lost_after;
-    };
-    if (!is_gone()) continue;
-    std::ignore = co_await peer->Probe();  // Its last chance.
-    const Directory::Editor editor = [&](const View& /*view*/) -> Result<Directory::Edit> {
-      FollowDirectory();
-      Member member = peer->GetMember();
-      if (!is_gone() || !peers_.contains(member.name) || std::exchange(member.lost, true))
-        return {};
-      return Directory::Edit{{Stored(member)}, {"node.lost", kRootProject, member.name}};
-    };
+  const Directory::Editor editor = [this](const View& view) { return NextVerdict(view); };
+  while (!NextVerdict(*directory_.Current()).changes.empty()) {
     DSEC_CO_TRY(co_await directory_.Change(platform, editor));
   }
   co_return Ok();
@@ -192,6 +224,7 @@ std::vector<NodeInfo> Fleet::Describe() {
   FollowDirectory();
   std::vector<NodeInfo> nodes;
   for (const auto& [name, peer] : peers_) {
+    if (peer->GetMember().hidden) continue;
     if (IsOwn(*peer)) peer->standing.Update(own_->Whole());
     const bool lost = peer->GetMember().lost;
     nodes.push_back({peer->GetMember(), StateOf(*peer, IsOwn(*peer)), peer->standing.offer,
@@ -216,11 +249,12 @@ Task<NodeInfo> Fleet::Drain(Caller caller, std::string name, bool draining) {
 
 Task<> Fleet::Forget(Caller caller, std::string name) {
   const Directory::Editor editor = [&](const View& view) -> Result<Directory::Edit> {
-    DSEC_LET(const Member member, MemberNamed(view, caller, name));
+    DSEC_LET(Member member, MemberNamed(view, caller, name));
     if (!member.lost) {
       return Fail(Code::kConflict, "node " + name + " is not lost: drain it, stop it, and wait");
     }
-    return Directory::Edit{{Erased(member)}, {"node.remove", kRootProject, name}};
+    member.hidden = true;
+    return Directory::Edit{{Stored(member)}, {"node.remove", kRootProject, name}};
   };
   co_return co_await directory_.Change(caller, editor);
 }

@@ -27,14 +27,14 @@ class Fleet {
 
   Loop& GetLoop() const { return loop_; }
   Directory& GetDirectory() const { return directory_; }
-  // Those that are not lost, by name.
+  // Those that are admitted and not lost, by name.
   const Peers& Present();
   // Null for no member.
   std::shared_ptr<Peer> Find(std::string_view name);
   // The same, after asking the store if need be.
   Task<std::shared_ptr<Peer>> Seek(std::string name);
 
-  // Keeps the directory and the reports fresh, for good. A gateway declares nodes lost too, and a
+  // Keeps the directory and the reports fresh, for good. A gateway judges nodes too, and a
   // node reads reports only for a while after Freshen.
   Task<> Watch();
   // Before reports are relied on.
@@ -59,7 +59,10 @@ class Fleet {
   void FollowDirectory();
   Task<> Read();
   Task<> Count();
-  Task<> DeclareLosses();
+  bool IsGone(const Peer& peer) const;
+  Directory::Edit NextVerdict(const View& view);
+  // Admits the nodes that have answered since they joined, and declares those lost that are gone.
+  Task<> Judge();
   bool IsOwn(const Peer& peer) const {
     return own_ != nullptr && own_->Node().Name() == peer.Name();
   }

@@ -7,13 +7,19 @@
 
 namespace dsec::cluster {
 
-Task<> Enrol(Directory& directory, std::string name, std::string address, const JoinCheck& check) {
+Task<> Enrol(Directory& directory, std::string name, std::string address, bool pending,
+             const JoinCheck& check) {
   const Directory::Editor editor = [&](const View& view) -> Result<Directory::Edit> {
     if (check) DSEC_TRY(check(view));
     const Member* known = view.FindMember(name);
     Member member = known != nullptr ? *known : Member{.name = name, .lost = true};
     if (!member.lost && member.address == address) return {};
-    if (std::exchange(member.lost, false)) member.since = view.revision + 1;
+    if (member.lost) {
+      member = {.name = name,
+                .since = view.revision + 1,
+                .draining = member.draining && !member.hidden,
+                .pending = pending};
+    }
     member.address = address;
     return Directory::Edit{{Stored(member)}, {"node.join", kRootProject, name, "at " + address}};
   };
@@ -61,7 +67,7 @@ Task<> Membership::Join() {
     if (overtaken || (now != nullptr && now->lost && !lost)) return StaleView();
     return {};
   };
-  DSEC_CO_TRY(co_await Enrol(directory, node.Name(), parts_.address, unchanged));
+  DSEC_CO_TRY(co_await Enrol(directory, node.Name(), parts_.address, true, unchanged));
   checked_ = true;
   co_return Ok();
 }

@@ -12,7 +12,8 @@ using JoinCheck = std::function<Result<>(const View&)>;
 
 // Makes a node a member at that address, unless it is one. One that was lost comes back, so its
 // sandboxes must have ended. `check` sees the revision that it would join.
-Task<> Enrol(Directory& directory, std::string name, std::string address, const JoinCheck& check);
+Task<> Enrol(Directory& directory, std::string name, std::string address, bool pending,
+             const JoinCheck& check);
 
 // Whether a failure to join needs the operator, and not another try.
 inline bool IsMisconfiguration(const Error& error) {

@@ -21,7 +21,6 @@ void Peer::SetMember(const Member& member) {
     client_.emplace(loop_, http::Origin{member.address, tls_, member.name});
   }
   if (member.since != member_.since) {
-    standing = {};
     leased_at = SteadyTime();
     suspect_ = false;
   }
@@ -40,7 +39,7 @@ Task<http::Client::Loan> Peer::Connect(double patience) {
   const double seconds = std::min({patience, patience_, suspect_ ? kProbePatience : kForever});
   Result<http::Client::Loan> trip = co_await client_->Connect(seconds);
   if (trip) co_return trip;
-  suspect_ = true;
+  NoteFailure();
   co_return Unreachable(trip.error());
 }
 
@@ -58,6 +57,11 @@ http::Patience Peer::Vigil(double patience) {
     return Fail(Code::kUnavailable, fmt::format("it has been silent for {:.3g} s", patience));
   };
   return {period, check};
+}
+
+void Peer::NoteFailure() {
+  failed_at_ = SteadyTime();
+  suspect_ = true;
 }
 
 void Peer::NoteAnswer() {
@@ -89,11 +93,15 @@ Task<Message> Peer::Ask(std::string_view path, const Message& question) {
 
 Task<> Peer::Probe() {
   const http::Patience patience{kProbePatience};
-  const Message question(Kind::kReport);
+  Message question(Kind::kReport);
+  if (member_.pending) question.AddInt(Tag::kEpoch, member_.since);
   DSEC_CO_LET(const http::Client::Loan trip, co_await Connect(kProbePatience));
   const Result<Message> report = co_await Converse(*trip, kPromptPath, question, patience);
-  suspect_ = !report;
-  if (!report) co_return Fail(report.error());
+  if (!report) {
+    NoteFailure();
+    co_return Fail(report.error());
+  }
+  epoch = report->Int(Tag::kEpoch);
   standing.Update(*report);
   co_return Ok();
 }

@@ -43,16 +43,20 @@ class Peer : public std::enable_shared_from_this<Peer> {
   // It failed to answer, and has not answered since.
   bool IsSuspect() const { return suspect_; }
   void Acquit() { suspect_ = false; }
-  double HeardAt() const { return heard_at_; }  // On the steady clock.
+  // Both are on the steady clock.
+  double HeardAt() const { return heard_at_; }
+  double FailedAt() const { return failed_at_; }
   void Trim(size_t most_idle);
 
   Standing standing;
+  int64_t epoch = 0;  // Of its own view, when it was last probed.
   bool leased = false;
   double leased_at = 0;  // When it was last not known to lack a lease.
   int64_t creating = 0;  // This process's requests in flight, like the next.
   int64_t working = 0;
 
  private:
+  void NoteFailure();
   static Task<> ProbeOnce(std::shared_ptr<Peer> peer);
   Task<Message> Converse(http::Trip& trip, std::string_view path, const Message& question,
                          const http::Patience& patience);
@@ -63,6 +67,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
   Member member_;
   std::optional<http::Client> client_;
   double heard_at_ = 0;
+  double failed_at_ = 0;
   bool suspect_ = false;
   bool probing_ = false;
 };

@@ -93,7 +93,7 @@ Task<Project> CreateProject(Directory& directory, Caller caller, std::string nam
       if (earlier->quota != quota) return taken;
       return {};
     }
-    return Directory::Edit{{Stored(Project{name, quota, WallTime()})},
+    return Directory::Edit{{Stored(Project{name, quota, WallTime(), view.revision + 1})},
                            {"project.create", name, name, DescribeQuota(quota)}};
   };
   co_return co_await ChangeProject(directory, caller, name, editor);
@@ -107,7 +107,7 @@ Task<Project> SetQuota(Directory& directory, Caller caller, std::string name, Qu
     }
     DSEC_TRY(CheckQuota(view, name, quota));
     if (project->quota == quota) return {};
-    return Directory::Edit{{Stored(Project{name, quota, project->created_at})},
+    return Directory::Edit{{Stored(Project{name, quota, project->created_at, project->since})},
                            {"project.quota", name, name, DescribeQuota(quota)}};
   };
   co_return co_await ChangeProject(directory, caller, name, editor);
@@ -135,7 +135,9 @@ Task<> RemoveProject(Directory& directory, Caller caller, std::string name) {
     edit.changes.resize(std::min(edit.changes.size(), kKeysRemovedAtOnce));
     edit.entry = {removed ? "project.remove" : "key.revoke", name, name,
                   fmt::format("with {} keys", edit.changes.size())};
-    if (removed) edit.changes.push_back(Erased(view.projects.at(name)));
+    if (!removed) return edit;
+    edit.changes.push_back(Erased(view.projects.at(name)));
+    edit.changes.push_back({{name, kRemovedKind, name}, "1"});
     return edit;
   };
   while (!removed) DSEC_CO_TRY(co_await directory.Change(caller, editor));

@@ -12,23 +12,23 @@ namespace dsec::cluster {
 
 // By how the node queues them.
 inline constexpr std::string_view kPromptPath = "/node/prompt";
-inline constexpr std::string_view kClaimPath = "/node/claim";
+
 inline constexpr std::string_view kCreatePath = "/node/create";
 
 enum class Kind : uint8_t {
   kAnswer = 1,
-  kReport = 2,      // -> a report's fields.
+  kReport = 2,      // -> kEpoch, and a report's fields.
   kFindWorker = 3,  // kKey -> kCaller, if it is a worker's.
-  kHandOver = 4,    // kRevision, kSlot... -> kClaim...
-  kClaim = 5,       // kRevision, kKey, kNode?, kRound?, kUnsent? -> kNode?, kRound.
-  kCreate = 6,      // kRevision, kCaller, kOpId, kSpec, kNode (the owner), kRound, kMayQueue?,
+  kHandOver = 4,    // kEpoch, kSlot... -> kClaim...
+  kClaim = 5,       // kEpoch, kKey, kNode?, kRound?, kUnsent? -> kNode?, kRound.
+  kCreate = 6,      // kEpoch, kCaller, kOpId, kSpec, kNode (the owner), kRound, kMayQueue?,
                     // an error? -> kSandbox or an error, kRefused?, a report's load.
 };
 
 enum class Tag : uint8_t {
   kCode = 1,  // Of an error, like the next.
   kMessage = 2,
-  kRevision = 3,
+  kEpoch = 3,
   kKey = 4,
   kNode = 5,
   kRound = 6,

@@ -27,6 +27,8 @@ enum class RecordTag : uint8_t {
   kActorProject = 14,
   kActor = 15,
   kRequestId = 16,
+  kPending = 17,
+  kHidden = 18,
   kFirstQuota = 32,
 };
 using enum RecordTag;
@@ -56,7 +58,7 @@ bool IsInProject(std::string_view name, std::string_view top) {
 
 StateStore::Change Stored(const Project& project) {
   Message message(RecordFormat::kFirst);
-  message.AddSeconds(kTime, project.created_at);
+  message.AddSeconds(kTime, project.created_at).AddInt(kSince, project.since);
   for (size_t part = 0; part < kQuotaParts; ++part) {
     if (const auto& most = project.quota.at(part)) message.AddSeconds(QuotaTag(part), *most);
   }
@@ -65,7 +67,8 @@ StateStore::Change Stored(const Project& project) {
 
 Result<Project> ReadProject(const StateStore::Record& record) {
   DSEC_LET(const Message message, OpenRecord(record));
-  Project project{.name = record.key.name, .created_at = message.Seconds(kTime)};
+  Project project{
+      .name = record.key.name, .created_at = message.Seconds(kTime), .since = message.Int(kSince)};
   for (size_t part = 0; part < kQuotaParts; ++part) {
     if (message.Has(QuotaTag(part))) project.quota.at(part) = message.Seconds(QuotaTag(part));
   }
@@ -99,13 +102,15 @@ StateStore::Change Stored(const Member& member) {
   Message message(RecordFormat::kFirst);
   message.Add(kAddress, member.address).AddInt(kSince, member.since);
   message.AddFlag(kDraining, member.draining).AddFlag(kLost, member.lost);
+  message.AddFlag(kPending, member.pending).AddFlag(kHidden, member.hidden);
   return {{kRootProject, kMemberKind, member.name}, message.Bytes()};
 }
 
 Result<Member> ReadMember(const StateStore::Record& record) {
   DSEC_LET(const Message message, OpenRecord(record));
-  return Member{record.key.name, message.Text(kAddress), message.Int(kSince),
-                message.Has(kDraining), message.Has(kLost)};
+  return Member{record.key.name,        message.Text(kAddress), message.Int(kSince),
+                message.Has(kDraining), message.Has(kLost),     message.Has(kPending),
+                message.Has(kHidden)};
 }
 
 StateStore::Change Stored(const AuditEntry& entry) {

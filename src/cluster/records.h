@@ -19,6 +19,7 @@ inline constexpr const char* kAdminKey = "admin";  // The root's first.
 inline constexpr const char* kProjectKind = "project";
 inline constexpr const char* kKeyKind = "key";
 inline constexpr const char* kMemberKind = "member";
+inline constexpr const char* kRemovedKind = "removed";  // The name of a project that was.
 inline constexpr const char* kAuditKind = "audit";
 
 // Each limit is unset for none.
@@ -31,6 +32,7 @@ struct Project {
   std::string name;  // A path, such as "team/a".
   Quota quota;
   double created_at = 0;
+  int64_t since = 0;  // The revision that created it.
 };
 
 // Empty for the root.
@@ -52,9 +54,13 @@ struct ApiKey {
 struct Member {
   std::string name;
   std::string address;
-  int64_t since = 0;  // The revision at which it joined, or came back after it was lost.
+  int64_t since = 0;  // The revision at which it last joined, was admitted, or was lost.
   bool draining = false;
   bool lost = false;
+  bool pending = false;  // No gateway has reached it yet, so nothing depends on it.
+  bool hidden = false;   // Removed. The record stays, so that its sandboxes stay lost.
+
+  bool IsPresent() const { return !lost && !pending; }
 };
 
 struct AuditEntry {

@@ -133,7 +133,19 @@ Task<JobInfo> Jobs::Resume(JobRef job) {
   co_return co_await Get(job);
 }
 
+bool Jobs::WasDismissed(const Caller& caller, double asked_at) const {
+  if (caller.worker.empty()) return false;
+  const auto found = stopped_at_.find({caller.project, caller.job});
+  return found != stopped_at_.end() && found->second >= asked_at;
+}
+
 Task<JobInfo> Jobs::Stop(JobRef job) {
+  constexpr double kLongestCreate = 3600;
+  DSEC_CO_TRY(CheckJob(job.name, job.caller));
+  const double now = SteadyTime();
+  std::erase_if(stopped_at_,
+                [&](const auto& named) { return now - named.second > kLongestCreate; });
+  stopped_at_[{job.caller.project, job.name}] = now;
   const Action stop = [&](const auto& box) {
     return StopOne(sandboxes_, {job.caller, box->record.info.id});
   };

@@ -23,6 +23,9 @@ class Jobs {
   Task<JobInfo> Lease(JobRef job, double ttl);
   Task<JobInfo> Release(JobRef job);
 
+  // Whether the caller is a worker whose job was stopped after `asked_at`, on the steady clock. Its
+  // own node may be another, and what it has started since would be left behind.
+  bool WasDismissed(const Caller& caller, double asked_at) const;
   // Pauses a new sandbox whose job's lease lapsed after it was asked for, on the steady clock.
   void CatchUp(const SandboxRef& ref, double asked_at);
 
@@ -52,6 +55,7 @@ class Jobs {
   Sandboxes& sandboxes_;
   Host& host_;
   std::map<Key, Term> terms_;
+  std::map<Key, double> stopped_at_;
   Gate freezing_{"a turn to pause", kAtOnce, INT64_MAX};
   double next_lapse_ = kForever;
   Condition lapse_moved_;

@@ -48,7 +48,8 @@ class Node : public NodeService {
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec) override {
     const double asked_at = SteadyTime();
     DSEC_CO_LET(SandboxInfo info, co_await sandboxes_->Create(caller, std::move(spec)));
-    jobs_.CatchUp({caller, info.id}, asked_at);
+    const std::vector<SandboxInfo> made(1, info);
+    DSEC_CO_TRY(co_await CatchUp(caller, made, asked_at));
     co_return info;
   }
   Task<SandboxInfo> Get(SandboxRef box) override { return sandboxes_->Get(std::move(box)); }
@@ -105,7 +106,7 @@ class Node : public NodeService {
                                       bool memory) override {
     const double asked_at = SteadyTime();
     DSEC_CO_LET(auto copies, co_await sandboxes_->Fork(box, std::move(op_id), count, memory));
-    for (const SandboxInfo& copy : copies) jobs_.CatchUp({box.caller, copy.id}, asked_at);
+    DSEC_CO_TRY(co_await CatchUp(box.caller, copies, asked_at));
     co_return copies;
   }
   Task<Verdict> Verify(SandboxRef box, VerifySpec spec, ByteSource& tests) override {
@@ -203,6 +204,18 @@ class Node : public NodeService {
   }
 
  private:
+  // Does to new sandboxes what was done to their job while they started.
+  Task<> CatchUp(const Caller& caller, const std::vector<SandboxInfo>& made, double asked_at) {
+    const bool dismissed = jobs_.WasDismissed(caller, asked_at);
+    for (const SandboxInfo& info : made) {
+      const SandboxRef box{caller, info.id};
+      if (dismissed) DSEC_CO_TRY(co_await sandboxes_->Stop(box));
+      jobs_.CatchUp(box, asked_at);
+    }
+    if (dismissed) co_return Fail(Code::kUnauthenticated, "the worker whose key this is has ended");
+    co_return Ok();
+  }
+
   template <typename T, typename... Parameters, typename... Arguments>
   Task<T> On(SandboxRef box, Task<T> (*operation)(Use, Parameters...), Arguments... arguments) {
     DSEC_CO_LET(const Use use, co_await sandboxes_->Enter(std::move(box)));

@@ -252,6 +252,7 @@ std::string DigestOf(const SandboxSpec& spec) {
       ToJson(spec.ready_timeout),
   };
   if (spec.worker) parts.emplace_back("worker");
+  if (!spec.node_labels.empty()) parts.push_back(ToJson(spec.node_labels));
   return Sha256Hex(json::serialize(parts));
 }
 

@@ -36,7 +36,8 @@ Gateway::Gateway(cluster::Fleet& fleet, cluster::Keys& keys, cluster::Quotas& qu
     : fleet_(fleet),
       dispatcher_(fleet, quotas),
       administration_{keys, fleet, quotas,
-                      [this](Caller caller) { return HasBelongings(std::move(caller)); }} {}
+                      [this](Caller caller) { return HasBelongings(std::move(caller)); },
+                      [this](Caller caller) { return HasTraces(std::move(caller)); }} {}
 
 Task<Caller> Gateway::Authenticate(std::string key) {
   cluster::Keys& keys = administration_.keys;
@@ -66,9 +67,10 @@ Task<> Gateway::Serve(const native::Route& route, native::Call& call) {
   return RelayCall(route, call);
 }
 
-Task<Json> Gateway::CreateAs(const Caller& caller, const SandboxSpec& spec, std::string_view json) {
-  cluster::Dispatcher::Order order{caller, spec.op_id.empty() ? RandomHex(16) : spec.op_id, spec,
-                                   json};
+Task<Json> Gateway::CreateAs(const native::Call& call, const SandboxSpec& spec,
+                             std::string_view json) {
+  cluster::Dispatcher::Order order{call.Who(), spec.op_id.empty() ? RandomHex(16) : spec.op_id,
+                                   spec, json, [&call] { return call.ClientGone(); }};
   DSEC_CO_LET(std::string sandbox, co_await dispatcher_.Create(std::move(order)));
   co_return Json{std::move(sandbox)};
 }
@@ -77,7 +79,7 @@ Task<> Gateway::Create(native::Call& call) {
   DSEC_CO_LET(const std::string text, co_await native::ReadJsonText(call.Body()));
   TextSource source(text);
   DSEC_CO_LET(const SandboxSpec spec, co_await native::ReadSandboxSpec(call.Body(source)));
-  DSEC_CO_LET(Json sandbox, co_await CreateAs(call.Who(), spec, text));
+  DSEC_CO_LET(Json sandbox, co_await CreateAs(call, spec, text));
   co_return co_await call.Reply(std::move(sandbox), 201);
 }
 
@@ -95,7 +97,7 @@ Task<> Gateway::CreateMany(native::Call& call) {
   const int nodes = static_cast<int>(fleet_.Present().size());
   const native::BatchWork work{
       .create = [&](const SandboxSpec& spec,
-                    std::string_view json) { return CreateAs(call.Who(), spec, json); },
+                    std::string_view json) { return CreateAs(call, spec, json); },
       .stop = [&](std::string id) { return Stop(call.Who(), std::move(id)); },
       .at_once = std::clamp(nodes * kForEachNode, 1, kAtMost),
       .rate = administration_.quotas.RateOf(call.Who().project)};
@@ -182,6 +184,18 @@ Task<bool> Gateway::HasBelongings(Caller caller) {
     const Inquiry inquiry{caller, "GET", std::string("/v1/") + kind};
     DSEC_CO_LET(const json::object listing, co_await Inquire(booking.peer, inquiry));
     if (!listing.at(kind).as_array().empty()) co_return true;
+  }
+  co_return false;
+}
+
+Task<bool> Gateway::HasTraces(Caller caller) {
+  for (const std::string kind : {"sandboxes", "jobs"}) {
+    const Inquiry inquiry{caller, "GET",
+                          "/v1/" + kind + (kind == "jobs" ? "" : "?all=true&limit=1")};
+    DSEC_CO_LET(const Answers listings, co_await InquireOfAll(fleet_, inquiry));
+    for (const json::object& listing : listings) {
+      if (!listing.at(kind).as_array().empty()) co_return true;
+    }
   }
   co_return false;
 }

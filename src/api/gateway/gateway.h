@@ -32,13 +32,14 @@ class Gateway {
 
   Task<> Create(native::Call& call);
   Task<> CreateMany(native::Call& call);
-  Task<Json> CreateAs(const Caller& caller, const SandboxSpec& spec, std::string_view json);
+  Task<Json> CreateAs(const native::Call& call, const SandboxSpec& spec, std::string_view json);
   Task<> Stop(const Caller& caller, std::string id);
   Task<> RelayToHost(const native::Route& route, native::Call& call);
   Task<> RelayCall(const native::Route& route, native::Call& call);
   // With `backend`, one that takes new work and has it. Without, any that answers.
   Task<Booking> Book(std::optional<std::string> backend);
   Task<bool> HasBelongings(Caller caller);
+  Task<bool> HasTraces(Caller caller);
 
   cluster::Fleet& fleet_;
   cluster::Dispatcher dispatcher_;

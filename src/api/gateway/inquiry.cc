@@ -45,11 +45,14 @@ Task<Answers> InquireOfAll(cluster::Fleet& fleet, const Inquiry& inquiry, bool i
   if (peers.empty()) co_return Fail(Code::kUnavailable, "the cluster has no node");
   Answers answers;
   Result<> outcome;
+  Result<> excused;
   const IndexedWork ask = [&](size_t index) {
-    return KeepAnswer(Inquire(peers[index], inquiry), answers, outcome);
+    const bool excusable = in_part && !peers[index]->leased;
+    return KeepAnswer(Inquire(peers[index], inquiry), answers, excusable ? excused : outcome);
   };
   DSEC_CO_TRY(co_await FanOut(fleet.GetLoop(), peers.size(), INT32_MAX, ask));
-  if (!outcome && (!in_part || answers.empty())) co_return Fail(outcome.error());
+  DSEC_CO_TRY(outcome);
+  if (answers.empty()) DSEC_CO_TRY(excused);
   co_return answers;
 }
 

@@ -21,8 +21,8 @@ using Answers = std::vector<boost::json::object>;
 // Of a stream of lines, it returns the last.
 Task<boost::json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& inquiry);
 
-// Asks all nodes that are not lost, and waits for all. One failure fails it, unless `in_part` and
-// another node has answered.
+// Asks all nodes that are not lost, and waits for all. One failure fails it. With `in_part`,
+// that of a node without a lease does so only if no other has answered.
 Task<Answers> InquireOfAll(cluster::Fleet& fleet, const Inquiry& inquiry, bool in_part = false);
 
 }  // namespace dsec::gateway

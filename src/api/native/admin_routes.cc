@@ -113,6 +113,21 @@ Task<> ListProjects(Call& call, const Administration& admin) {
   co_return co_await call.Reply(std::move(listing));
 }
 
+// A project must find nothing of an earlier one of the same name.
+Task<> CheckUnused(const Call& call, const Administration& admin, const std::string& name) {
+  cluster::Directory& directory = admin.fleet.GetDirectory();
+  if (!cluster::IsInProject(name, call.Who().project)) co_return Ok();  // It is refused later.
+  DSEC_CO_LET(const bool removed, co_await directory.WasRemoved(name));
+  DSEC_CO_TRY(co_await directory.Refresh());
+  if (!removed || directory.Current()->FindProject(name) != nullptr) co_return Ok();
+  const Caller within{.project = name, .request_id = call.Who().request_id};
+  DSEC_CO_LET(const bool traces, co_await admin.has_traces(within));
+  if (!traces) co_return Ok();
+  co_return Fail(Code::kConflict,
+                 "the journals or jobs of an earlier project " + name +
+                     " are kept for node.keep_ended; wait, or choose another name");
+}
+
 Task<> CreateProject(Call& call, const Administration& admin) {
   DSEC_CO_LET(const json::object object, co_await ReadObject(call.Body()));
   std::string name;
@@ -124,6 +139,7 @@ Task<> CreateProject(Call& call, const Administration& admin) {
     if (!given->is_object()) co_return WrongType("quota", "an object", *given);
     DSEC_CO_LET(quota, ConvertQuota(given->get_object(), "quota."));
   }
+  DSEC_CO_TRY(co_await CheckUnused(call, admin, name));
   co_return co_await ReplyProject(
       call, admin, cluster::CreateProject(admin.fleet.GetDirectory(), call.Who(), name, quota),
       201);
@@ -141,7 +157,6 @@ Task<> SetQuota(Call& call, const Administration& admin) {
       call, admin, cluster::SetQuota(admin.fleet.GetDirectory(), call.Who(), call.Name(), quota));
 }
 
-// A later project of the same name must find nothing of this one's.
 Task<> RemoveProject(Call& call, const Administration& admin) {
   cluster::Directory& directory = admin.fleet.GetDirectory();
   const Caller within{.project = call.Name(), .request_id = call.Who().request_id};
@@ -207,7 +222,8 @@ Task<> ReadAudit(Call& call, const Administration& admin) {
 }
 
 Task<> ListNodes(Call& call, const Administration& admin) {
-  std::ignore = co_await admin.fleet.ReadReports();  // In an outage the last ones are wanted most.
+  std::ignore =
+      co_await admin.fleet.LookForRoom();  // In an outage the last reports are wanted most.
   DSEC_CO_TRY(co_await admin.fleet.Recount());
   Json listing = Listing("nodes", admin.fleet.Describe(), EncodeNode).Finish();
   co_return co_await call.Reply(std::move(listing));

@@ -94,16 +94,19 @@ class NativeApi : public http::Handler {
 
   Task<> ServeWithKey(http::Exchange& exchange) {
     const http::Request& request = exchange.Head();
-    DSEC_CO_LET(std::string key, BearerKey(request));
-    DSEC_CO_LET(Caller caller, co_await authenticate_(request, std::move(key)));
+    DSEC_CO_LET(const std::string key, BearerKey(request));
+    DSEC_CO_LET(Caller caller, co_await authenticate_(request, key));
     caller.request_id = request.id;
     DSEC_CO_LET(http::Router::Match match, router_.Find(request.method, request.path));
     const Route& route = routes_[match.route];
     DSEC_CO_TRY(CheckRights(caller, route));
     DSEC_CO_LET(Query query, Query::Parse(request.query, route.parameters));
     Call call(exchange, settings_, std::move(caller), std::move(match.arguments), std::move(query));
-    if (route.administer != nullptr) co_return co_await route.administer(call, administration_);
-    co_return co_await serve_(route, call);
+    if (route.administer == nullptr) co_return co_await serve_(route, call);
+    // A body can be held back until after its key has expired, or has been replaced.
+    DSEC_CO_TRY(co_await call.Preload());
+    DSEC_CO_TRY(co_await authenticate_(request, key));
+    co_return co_await route.administer(call, administration_);
   }
 
   RouteServer serve_;

@@ -15,7 +15,13 @@ std::string Frame(char kind, std::string_view content) {
 
 }  // namespace
 
+Task<> Call::Preload() {
+  DSEC_CO_LET(preloaded_, co_await ReadJsonText(Body()));
+  co_return Ok();
+}
+
 Task<std::string> Call::Read() {
+  if (!preloaded_.empty()) co_return std::exchange(preloaded_, {});
   Result<std::string> piece = co_await exchange_.Read();
   has_read_body_ = piece && piece->empty();
   co_return piece;

@@ -42,6 +42,8 @@ class Call : public ByteSource {
   Task<> WhileConnected(Task<> work) { return exchange_.WhileConnected(std::move(work)); }
 
   Task<std::string> Read() override;
+  // Waits for all of a JSON body, which Read then gives as one piece.
+  Task<> Preload();
   bool HasReadBody() const { return has_read_body_; }
   // It has hung up, or stopped taking lines.
   bool ClientGone() const { return line_failed_ || exchange_.ClientGone(); }
@@ -65,6 +67,7 @@ class Call : public ByteSource {
   Caller caller_;
   std::vector<std::string> arguments_;
   Query query_;
+  std::string preloaded_;
   bool has_read_body_ = false;
   bool line_failed_ = false;
 };

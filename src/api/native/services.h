@@ -27,6 +27,8 @@ struct Administration {
   cluster::Quotas& quotas;
   // Whether the caller's project has an image or a function.
   std::function<Task<bool>(Caller)> has_belongings;
+  // Whether a node still has an ended sandbox or a job of its name.
+  std::function<Task<bool>(Caller)> has_traces;
 };
 
 // What the other routes are served by.
