@@ -16,6 +16,7 @@ import pytest
 
 import dsec
 from harness import BASE_TAR, ExternalServer, Server, busybox_tar, no_shell_tar
+from harness.cluster import Cluster
 from harness.loading import data_tar
 from harness.memory import host_settings
 
@@ -25,11 +26,22 @@ pytest_plugins = ["harness.backends"]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster",
+        action="store_true",
+        help="make the shared server a gateway, in front of two nodes",
+    )
+
+
 @pytest.fixture(scope="session")
-def server():
+def server(pytestconfig):
     """Shared by all tests, so none may restart it or count on being alone."""
     if url := os.environ.get("DSEC_TEST_URL"):
         yield ExternalServer(url, os.environ["DSEC_TEST_API_KEY"])
+    elif pytestconfig.getoption("cluster"):
+        with Cluster(nodes=2, gateways=1) as cluster:
+            yield cluster.gateways[0]
     else:
         # Other work on this machine must not turn the tests' short timeouts into stalls.
         with Server("[node]\nmax_stall_share = 1") as running:
