@@ -256,6 +256,7 @@ std::string DigestOf(const SandboxSpec& spec) {
   if (spec.worker) parts.emplace_back("worker");
   if (spec.deadline) parts.emplace_back(*spec.deadline);
   if (spec.pause_at_deadline) parts.emplace_back("pause_at_deadline");
+  if (!spec.node_labels.empty()) parts.push_back(ToJson(spec.node_labels));
   return Sha256Hex(json::serialize(parts));
 }
 
