@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "guest/account.h"
 #include "guest/archive.h"
+#include "guest/draft.h"
 #include "guest/launch.h"
 #include "guest/move.h"
 #include "guest/watch.h"
@@ -128,7 +129,8 @@ Result<> ReceiveFile(std::string path, const Message& request, Connection& conne
     path = target->starts_with('/') ? *target : ParentOf(path) + "/" + *target;
   }
 
-  const std::string draft = ParentOf(path) + "/.dsec-" + RandomHex(8);
+  const std::string draft =
+      ParentOf(path) + "/" + DraftName(exists ? Draft::kOfOldFile : Draft::kOfNewFile);
   const Fd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file && (!exists || errno == EDQUOT)) return SystemFailure("write", path);
   if (!file || (exists && fchown(file.Get(), old.st_uid, old.st_gid) != 0)) {

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstring>
@@ -9,6 +10,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "guest/draft.h"
 
 namespace dsec::guest {
 namespace {
@@ -82,11 +84,19 @@ class Watcher {
       if (!names && !prefix.empty() && NothingToWatch(names.error())) continue;
       if (!names) return Fail(names.error());
       for (const std::string& name : *names) {
-        if (begun_) Report(Change::kCreate, *found_.insert(prefix + name).first);
+        if (begun_ && !DraftNamed(name)) ReportFound(prefix + name);
         left.push_back(prefix + name + "/");
       }
     }
     return {};
+  }
+
+  void ReportFound(const std::string& name) {
+    found_.insert(name);
+    Report(Change::kCreate, name);
+    struct stat status{};
+    const bool examined = lstat((root_ + "/" + name).c_str(), &status) == 0;
+    if (examined && S_ISREG(status.st_mode) && status.st_size > 0) Report(Change::kWrite, name);
   }
 
   void DropTree(const std::string& top) {
@@ -107,7 +117,7 @@ class Watcher {
         inotify_event notice{};
         std::memcpy(&notice, rest.data(), sizeof notice);
         const std::string_view padded = rest.substr(sizeof notice, notice.len);
-        DSEC_TRY(Take(notice.wd, notice.mask, padded.substr(0, padded.find('\0'))));
+        DSEC_TRY(Take(notice.wd, notice.mask, notice.cookie, padded.substr(0, padded.find('\0'))));
         rest.remove_prefix(sizeof notice + notice.len);
       }
       Flush();
@@ -116,7 +126,7 @@ class Watcher {
     return {};
   }
 
-  Result<> Take(int id, uint32_t mask, std::string_view entry) {
+  Result<> Take(int id, uint32_t mask, uint32_t cookie, std::string_view entry) {
     if ((mask & IN_Q_OVERFLOW) != 0) {
       return Fail(Code::kLimitExceeded,
                   "changes in " + root_ + " came faster than they were taken, and some are lost");
@@ -129,9 +139,21 @@ class Watcher {
     const std::string name = folder->second + std::string(entry);
     if ((mask & IN_IGNORED) != 0) prefixes_.erase(folder);
     if (entry.empty()) return {};  // Its parent has the same news.
+    const std::optional<Draft> draft = DraftNamed(entry);
+    if (!draft) return TakeChange(name, mask, cookie);
+    if ((mask & IN_MOVED_FROM) != 0) drafts_[cookie] = *draft;
+    return {};
+  }
+
+  Result<> TakeChange(const std::string& name, uint32_t mask, uint32_t cookie) {
     const Change change = ChangeOf(mask);
-    const bool known = found_.erase(name) > 0 && (mask & IN_CREATE) != 0;
-    if (known) return {};
+    const bool found = found_.erase(name) > 0;
+    if (const auto draft = drafts_.extract(cookie)) {
+      if (draft.mapped() == Draft::kOfNewFile && !found) Report(Change::kCreate, name);
+      Report(Change::kWrite, name);
+      return {};
+    }
+    if (found && (mask & IN_CREATE) != 0) return {};
     Report(change, name);
     if (!recursive_ || (mask & IN_ISDIR) == 0) return {};
     if (change == Change::kRename) DropTree(name + "/");
@@ -156,6 +178,7 @@ class Watcher {
   bool begun_ = false;
   std::map<int, std::string> prefixes_;  // By watch.
   std::set<std::string> found_;          // Reported as new, though a notice may yet say so too.
+  std::map<uint32_t, Draft> drafts_;     // Between the two notices of their rename, by its cookie.
   Message batch_{Kind::kChanges};
   bool unsent_ = false;
 };

@@ -7,10 +7,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import e2b
 import e2b_code_interpreter
 import pytest
 
+import e2b
 from harness import eventually, scaled
 
 from .clients import run_with
