@@ -1,0 +1,1 @@
+"""The adapters and recipes, under the real frameworks."""
