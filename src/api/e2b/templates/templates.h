@@ -20,6 +20,9 @@ struct Template {
   std::optional<CommandLine> ready;
 };
 
+// The highest whose features all work.
+inline constexpr std::string_view kEnvdVersion = "0.5.7";
+
 // A build's files are sent without a key, to this path, the node's name, "/" and a token.
 inline constexpr std::string_view kUploadPath = "/templates/uploads/";
 
