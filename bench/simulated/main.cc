@@ -69,6 +69,8 @@ class SimulatedNode : public LocalNode {
   Limits Capacity() const override { return {192, 1536 << 10, 30 << 20}; }
   NodeLoad Load() override { return {.sandboxes = std::ssize(keys_)}; }
   const Holdings& Held() const override { return held_; }
+  std::string ProjectOf(const std::string& /*id*/) const override { return ""; }
+  std::vector<std::string> LiveIds() const override { return {}; }
   std::optional<Caller> FindWorker(std::string_view /*key*/) override { return std::nullopt; }
   Task<> Lose(std::string /*id*/, std::string /*reason*/) override {
     co_return Fail(Code::kConflict, "a simulated node was declared lost");

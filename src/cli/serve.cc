@@ -1,3 +1,4 @@
+#include "api/e2b/api.h"
 #include "api/fusion/api.h"
 #include "base/log.h"
 #include "cli/machinery.h"
@@ -56,7 +57,10 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
     return AuthenticateAnybody(settings, keys, node, request, std::move(key));
   };
   const auto native = MakeNativeApi(services, authenticate, settings.server);
-  const auto api = MakeFusionApi(services.calls, authenticate, settings.server, *native);
+  const auto fusion = MakeFusionApi(services.calls, authenticate, settings.server, *native);
+  DSEC_CO_LET(const auto api,
+              e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
+                           node, authenticate, *fusion));
 
   Lifetime lifetime(loop);
   // On a full disk it must still serve, so that sandboxes can be stopped.

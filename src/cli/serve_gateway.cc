@@ -1,5 +1,5 @@
 #include "api/fusion/api.h"
-#include "api/gateway/gateway.h"
+#include "api/gateway/e2b_front.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -51,8 +51,10 @@ Task<> RunGateway(Loop& loop, const Settings& settings) {
       std::bind_front(AuthenticateClient, std::cref(settings.server), std::ref(gateway));
   const auto native = MakeNativeApi(std::bind_front(&gateway::Gateway::Serve, &gateway),
                                     gateway.GetAdministration(), authenticate, settings.server);
-  const auto api = MakeFusionApi(std::bind_front(&gateway::Gateway::RelayToAny, &gateway),
-                                 authenticate, *native);
+  const auto fusion = MakeFusionApi(std::bind_front(&gateway::Gateway::RelayToAny, &gateway),
+                                    authenticate, *native);
+
+  const auto api = gateway::MakeE2bFront(gateway, authenticate, settings.server, *fusion);
 
   Lifetime lifetime(loop);
   const Result<> ready = co_await AwaitEtcd(settings, keys, fleet, lifetime);

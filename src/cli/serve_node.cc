@@ -1,3 +1,4 @@
+#include "api/e2b/api.h"
 #include "api/fusion/api.h"
 #include "api/gateway/gateway.h"
 #include "base/log.h"
@@ -78,7 +79,10 @@ Task<> RunNode(Loop& loop, Settings settings, Fd host_mounts) {
       },
       settings.server);
   const auto native = MakeNativeApi(services, BelievePeer, settings.server);
-  const auto for_peers = MakeFusionApi(services.calls, BelievePeer, settings.server, *native);
+  const auto fusion = MakeFusionApi(services.calls, BelievePeer, settings.server, *native);
+  DSEC_CO_LET(const auto for_peers,
+              e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
+                           node, nullptr, *fusion));
   cluster::Door door(directory, claims, reporter,
                      std::bind_front(CreateForPeer, std::ref(node), std::cref(settings.server)),
                      *for_peers, *for_workers);

@@ -43,6 +43,7 @@ Task<Socket> Dial(Loop& loop, std::string address, double seconds) {
 
 std::string Trip::Begin(std::string_view method, std::string_view target) {
   parser_.Reset();
+  if (method == "HEAD") parser_.ExpectNoBody();
   std::string head;
   head.reserve(1024);
   fmt::format_to(std::back_inserter(head), "{} {} HTTP/1.1\r\nHost: {}\r\n", method, target,
@@ -71,13 +72,18 @@ Task<> Trip::Advance(std::string& body, const Patience& patience) {
   if (!count && count.error().system_error == ETIMEDOUT && IsReadable(channel_.Descriptor()))
     co_return Ok();
   if (!count) co_return BearWith(count.error(), patience);
-  if (*count == 0) co_return Fail(Code::kUnavailable, "it closed the connection");
-  co_return Ok();
+  co_return *count == 0 ? parser_.FeedEnd() : Ok();
 }
 
 Task<> Trip::ReadHead(const Patience& patience) {
   std::string no_body;
-  while (!parser_.HasHead()) DSEC_CO_TRY(co_await Advance(no_body, patience));
+  while (!parser_.HasHead()) {
+    DSEC_CO_TRY(co_await Advance(no_body, patience));
+    const bool interim = parser_.HasHead() && Head().status < 200 && Head().status != 101;
+    if (!interim) continue;
+    parser_.Reset();
+    co_await Sleep(0);
+  }
   co_return Ok();
 }
 

@@ -41,6 +41,7 @@ class Trip {
   // Ends `head`, sends it with `body`, and returns the response's body.
   Task<std::string> Fetch(std::string head, std::string_view body, const Patience& patience);
 
+  bool HasEnded() const { return parser_.IsDone(); }
   // The server has answered or hung up.
   bool HasInput() const { return channel_.HasInput(); }
   // The request was cut short, so that the connection takes no other.

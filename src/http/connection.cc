@@ -49,7 +49,7 @@ Connection::Connection(Loop& loop, Fd fd, double stall_timeout)
 Task<bool> Connection::ReadHead(double timeout) {
   parser_.Reset();
   responded_ = false;
-  stream_type_ = {};
+  stream_head_.reset();
   if (begin_ == end_ && buffer_.size() > kSmallBuffer) {
     std::string(kSmallBuffer, '\0').swap(buffer_);
     begin_ = end_ = 0;
@@ -107,7 +107,7 @@ Task<> Connection::Send(Response response) {
   // A body that nobody read need not cost the connection if all of it is here.
   std::string unread;
   if (reusable_ && !ParseBuffered(unread)) reusable_ = false;
-  stream_type_ = {};
+  stream_head_.reset();
   std::string bytes = HeadOf(
       response,
       response.status == 204 ? "" : fmt::format("Content-Length: {}\r\n", response.body.size()));
@@ -129,25 +129,27 @@ Task<> Connection::Write(std::string_view bytes) {
   co_return co_await Transmit(frame);
 }
 
-Task<> Connection::Tunnel(std::string_view protocol, Channel& far) {
-  if (!EqualIgnoringCase(Head().Header("Upgrade"), protocol) || !parser_.IsDone() ||
-      begin_ != end_) {
+Task<> Connection::Tunnel(std::string_view protocol, Channel& far, Pairs headers) {
+  if (protocol.empty() || !EqualIgnoringCase(Head().Header("Upgrade"), protocol) ||
+      !parser_.IsDone() || begin_ != end_) {
     co_return Fail(
         Code::kInvalidArgument,
         fmt::format("send \"Upgrade: {}\", and nothing more before the answer", protocol));
   }
   responded_ = true;
   reusable_ = false;
-  const std::string head = fmt::format(
+  std::string head = fmt::format(
       "HTTP/1.1 101 Switching Protocols\r\nX-Request-Id: {}\r\nConnection: Upgrade\r\n"
-      "Upgrade: {}\r\n\r\n",
+      "Upgrade: {}\r\n",
       Head().id, protocol);
+  for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
+  head += "\r\n";
   DSEC_CO_TRY(co_await Transmit(head));
   co_return co_await CoupleChannels(loop_, channel_, far);
 }
 
 Task<> Connection::Finish() {
-  if (!stream_type_.empty()) {
+  if (stream_head_) {
     DSEC_CO_LET(std::string frame, StreamHead());
     frame += "0\r\n\r\n";
     co_return co_await Transmit(frame);
@@ -212,7 +214,7 @@ Result<std::string> Connection::StreamHead() {
     return Fail(Code::kUnsupported,
                 "a streamed response needs HTTP/1.1: in HTTP/1.0 a broken one would look whole");
   }
-  return HeadOf({.content_type = stream_type_}, "Transfer-Encoding: chunked\r\n");
+  return HeadOf(stream_head_.value_or(Response()), "Transfer-Encoding: chunked\r\n");
 }
 
 std::string Connection::HeadOf(const Response& response, std::string_view framing) {

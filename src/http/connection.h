@@ -34,9 +34,10 @@ class Connection : public Exchange {
   Task<> WhileConnected(Task<> work) override;
   Task<std::string> Read() override;
   Task<> Send(Response response) override;
-  void Stream(std::string_view content_type) override { stream_type_ = content_type; }
+  using Exchange::Stream;
+  void Stream(Response head) override { stream_head_ = std::move(head); }
   Task<> Write(std::string_view bytes) override;
-  Task<> Tunnel(std::string_view protocol, Channel& far) override;
+  Task<> Tunnel(std::string_view protocol, Channel& far, Pairs headers) override;
   void HangUp() override { responded_ = true; }
 
  private:
@@ -61,7 +62,7 @@ class Connection : public Exchange {
   bool owes_continue_ = false;
   bool responded_ = false;
   bool reusable_ = true;
-  std::string_view stream_type_;
+  std::optional<Response> stream_head_;
 };
 
 }  // namespace dsec::http

@@ -29,15 +29,16 @@ class Exchange {
 
   virtual Task<> Send(Response response) = 0;
 
-  // Begins a 200 response of unknown length. Nothing is sent before the first Write, so until then
-  // a failure still becomes an ordinary error response. `content_type` must last until then.
-  virtual void Stream(std::string_view content_type) = 0;
+  // Begins a response of unknown length. Nothing is sent before the first Write, so until then a
+  // failure still becomes an ordinary error response. The content's type must last until then.
+  virtual void Stream(Response head) = 0;
+  void Stream(std::string_view content_type) { Stream(Response{.content_type = content_type}); }
   // With no bytes, it only makes sure that the head has been sent.
   virtual Task<> Write(std::string_view bytes) = 0;
 
   // Answers 101, and passes bytes between the client and `far` until both have ended. Fails unless
-  // the client asked for `protocol`, a literal, and has sent nothing since.
-  virtual Task<> Tunnel(std::string_view protocol, Channel& far) = 0;
+  // the client asked for `protocol`, and has sent nothing since.
+  virtual Task<> Tunnel(std::string_view protocol, Channel& far, Pairs headers) = 0;
   // The handler's failure then closes the connection without a word, as a crash would.
   virtual void HangUp() = 0;
 };

@@ -42,7 +42,7 @@ struct Response {
   int status = 200;
   std::string_view content_type;
   std::string body;
-  Pairs headers;  // Written as they are, so never a client's text.
+  Pairs headers;  // Written as they are, so never with a line break.
 };
 
 bool EqualIgnoringCase(std::string_view a, std::string_view b);

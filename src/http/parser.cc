@@ -124,6 +124,20 @@ Result<size_t> Parser<HeadType>::Feed(std::string_view bytes, std::string& body)
 }
 
 template <typename HeadType>
+Result<> Parser<HeadType>::FeedEnd() {
+  BeastParser<HeadType>& parser = *state_->parser;
+  beast::error_code status;
+  if (parser.is_header_done() && parser.need_eof()) parser.put_eof(status);
+  if (parser.is_done()) return {};
+  return Fail(Code::kUnavailable, "it closed the connection");
+}
+
+template <typename HeadType>
+void Parser<HeadType>::ExpectNoBody() {
+  state_->parser->skip(true);
+}
+
+template <typename HeadType>
 HeadType& Parser<HeadType>::Head() {
   return state_->parser->head;
 }

@@ -25,6 +25,11 @@ class Parser {
   // It stops at the end of the head, and again at the end of the body, which it adds to `body`.
   Result<size_t> Feed(std::string_view bytes, std::string& body);
 
+  // The bytes have ended, which may be how a response's body does.
+  Result<> FeedEnd();
+  // For the response to a HEAD.
+  void ExpectNoBody();
+
   HeadType& Head();
   const HeadType& Head() const;
   bool HasHead() const;

@@ -161,8 +161,8 @@ struct E2bSettings {
   std::string backend = "container";
   std::vector<std::string> network = {"*"};  // What "internet access" is, and the most to be had.
   std::string image_key = "image";           // In a sandbox's metadata.
-  std::string domain;                        // Of ports' host names; empty for "localhost" and the port.
-  std::vector<std::string> registries;       // That a template's image may be pulled from.
+  std::string domain;                   // Of ports' host names; empty for "localhost" and the port.
+  std::vector<std::string> registries;  // That a template's image may be pulled from.
 };
 
 struct Settings {

@@ -1,2 +1,2 @@
-dsec_folder(USES api/native cluster)
+dsec_folder(USES api/e2b api/native cluster)
 target_link_libraries(dsec_api_gateway PRIVATE Boost::json)

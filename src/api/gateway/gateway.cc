@@ -67,11 +67,14 @@ Task<> Gateway::Serve(const native::Route& route, native::Call& call) {
   return RelayCall(route, call);
 }
 
-Task<Json> Gateway::CreateAs(const native::Call& call, const SandboxSpec& spec,
-                             std::string_view json) {
-  cluster::Dispatcher::Order order{call.Who(), spec.op_id.empty() ? RandomHex(16) : spec.op_id,
-                                   spec, json, [&call] { return call.ClientGone(); }};
-  DSEC_CO_LET(std::string sandbox, co_await dispatcher_.Create(std::move(order)));
+Task<std::string> Gateway::Place(http::Exchange& exchange, const Caller& caller,
+                                 const SandboxSpec& spec, std::string_view json) {
+  return dispatcher_.Create({caller, spec.op_id.empty() ? RandomHex(16) : spec.op_id, spec, json,
+                             [&exchange] { return exchange.ClientGone(); }});
+}
+
+Task<Json> Gateway::CreateAs(native::Call& call, const SandboxSpec& spec, std::string_view json) {
+  DSEC_CO_LET(std::string sandbox, co_await Place(call.GetExchange(), call.Who(), spec, json));
   co_return Json{std::move(sandbox)};
 }
 
@@ -175,14 +178,15 @@ Task<> Gateway::RelayToAny(http::Exchange& exchange, Caller caller, std::string 
   const std::optional<std::string> backend = "container";
   DSEC_CO_LET(const Booking booking, co_await Book(backend));
   const Passage passage{caller, *booking.peer, *booking.trip};
-  co_return co_await Relay(exchange, passage, std::move(target));
+  co_return co_await Relay(exchange, passage, target);
 }
 
 Task<bool> Gateway::HasBelongings(Caller caller) {
   DSEC_CO_LET(const Booking booking, co_await Book(std::nullopt));
   for (const char* kind : {"images", "functions"}) {
     const Inquiry inquiry{caller, "GET", std::string("/v1/") + kind};
-    DSEC_CO_LET(const json::object listing, co_await Inquire(booking.peer, inquiry));
+    DSEC_CO_LET(const json::object listing,
+                co_await Inquire(*booking.peer, *booking.trip, inquiry));
     if (!listing.at(kind).as_array().empty()) co_return true;
   }
   co_return false;

@@ -22,7 +22,6 @@ class Gateway {
   // For another dialect's request that any node can serve.
   Task<> RelayToAny(http::Exchange& exchange, Caller caller, std::string target);
 
- private:
   // A connection to a node, which counts as busy while this is held.
   struct Booking {
     std::shared_ptr<cluster::Peer> peer;
@@ -30,14 +29,20 @@ class Gateway {
     http::Client::Loan trip;
   };
 
+  // With `backend`, one that takes new work and has it. Without, any that answers.
+  Task<Booking> Book(std::optional<std::string> backend);
+  // Returns the sandbox as JSON. `json` is the body of a native create that says the same.
+  Task<std::string> Place(http::Exchange& exchange, const Caller& caller, const SandboxSpec& spec,
+                          std::string_view json);
+
+ private:
   Task<> Create(native::Call& call);
   Task<> CreateMany(native::Call& call);
-  Task<Json> CreateAs(const native::Call& call, const SandboxSpec& spec, std::string_view json);
+  Task<Json> CreateAs(native::Call& call, const SandboxSpec& spec, std::string_view json);
   Task<> Stop(const Caller& caller, std::string id);
   Task<> RelayToHost(const native::Route& route, native::Call& call);
   Task<> RelayCall(const native::Route& route, native::Call& call);
-  // With `backend`, one that takes new work and has it. Without, any that answers.
-  Task<Booking> Book(std::optional<std::string> backend);
+
   Task<bool> HasBelongings(Caller caller);
   Task<bool> HasTraces(Caller caller);
 

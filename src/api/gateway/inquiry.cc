@@ -22,17 +22,20 @@ Task<bool> KeepAnswer(Task<json::object> asking, Answers& answers, Result<>& out
 
 Task<json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& inquiry) {
   DSEC_CO_LET(const http::Client::Loan trip, co_await peer->Connect(inquiry.patience));
-  const Passage passage{inquiry.caller, *peer, *trip};
-  const http::Patience patience = peer->Vigil(inquiry.patience);
+  co_return co_await Inquire(*peer, *trip, inquiry);
+}
+
+Task<json::object> Inquire(cluster::Peer& peer, http::Trip& trip, const Inquiry& inquiry) {
+  const Passage passage{inquiry.caller, peer, trip};
+  const http::Patience patience = peer.Vigil(inquiry.patience);
   const Result<std::string> text =
-      co_await trip->Fetch(passage.Begin(inquiry.method, inquiry.target), inquiry.body, patience);
-  if (!text) co_return peer->Unreachable(text.error());
-  peer->NoteAnswer();
+      co_await trip.Fetch(passage.Begin(inquiry.method, inquiry.target), inquiry.body, patience);
+  if (!text) co_return peer.Unreachable(text.error());
+  peer.NoteAnswer();
   const std::string_view lines = Trim(*text);
   json::error_code malformed;
   json::value answer = json::parse(lines.substr(lines.rfind('\n') + 1), malformed);
-  if (!answer.is_object())
-    co_return Fail(Code::kInternal, "node " + peer->Name() + " sent no JSON");
+  if (!answer.is_object()) co_return Fail(Code::kInternal, "node " + peer.Name() + " sent no JSON");
   const json::value* error = answer.get_object().if_contains("error");
   if (error == nullptr) co_return std::move(answer.get_object());
   co_return Fail(CodeNamed(error->at("code").as_string()).value_or(Code::kInternal),

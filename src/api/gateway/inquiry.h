@@ -20,6 +20,7 @@ using Answers = std::vector<boost::json::object>;
 
 // Of a stream of lines, it returns the last.
 Task<boost::json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& inquiry);
+Task<boost::json::object> Inquire(cluster::Peer& peer, http::Trip& trip, const Inquiry& inquiry);
 
 // Asks all nodes that are not lost, and waits for all. One failure fails it. With `in_part`,
 // that of a node without a lease does so only if no other has answered.

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "cluster/peer.h"
-#include "http/handler.h"
+#include "http/proxy.h"
 
 namespace dsec::gateway {
 
@@ -21,9 +21,10 @@ struct Passage {
 // Passes a client's request to the node and the response back, in flat memory. `body` is the whole
 // body if it has been read already. A node that fails on the way is kUnavailable, and may have
 // carried the request out.
-Task<> Relay(http::Exchange& exchange, Passage passage, std::string target,
+Task<> Relay(http::Exchange& exchange, Passage passage, std::string_view target,
              const std::string* body = nullptr);
-
-std::string TargetOf(const http::Request& request);
+// The same with a head of the caller's making.
+Task<> RelayWithHead(http::Exchange& exchange, cluster::Peer& peer, http::Trip& trip,
+                     std::string head, const std::string* body);
 
 }  // namespace dsec::gateway

@@ -25,7 +25,7 @@ Task<> OpenPort(Call& call, const Services& services) {
   DSEC_CO_LET(PortStream inner,
               co_await services.sandboxes.OpenPort(call.Box(), static_cast<int>(port)));
   http::Channel far(std::move(inner.socket));
-  co_return co_await call.GetExchange().Tunnel("tcp", far);
+  co_return co_await call.GetExchange().Tunnel("tcp", far, {});
 }
 
 constexpr auto kNetworkRoutes = std::to_array<Route>({

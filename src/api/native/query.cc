@@ -90,10 +90,9 @@ Result<SandboxFilter> Query::Filter() const {
   DSEC_LET(filter.limit, Limit(filter.limit));
   const std::string cursor = Text("after");
   if (cursor.empty()) return filter;
-  const std::vector<std::string_view> parts = Split(cursor, '.');
-  const std::optional<int64_t> time = ParseInt(parts.front());
-  if (!time || parts.size() != 2) return Bad("after", "must be the \"next\" of an earlier page");
-  filter.after = {*time, std::string(parts.back())};
+  std::optional<ListPlace> place = PlaceOf(cursor);
+  if (!place) return Bad("after", "must be the \"next\" of an earlier page");
+  filter.after = std::move(*place);
   return filter;
 }
 
@@ -104,6 +103,13 @@ Result<size_t> Query::Limit(size_t usual) const {
   const int64_t limit = ParseInt(text).value_or(0);
   if (limit >= 1 && limit <= kLargestPage) return limit;
   return Bad("limit", fmt::format("must be from 1 to {}", kLargestPage));
+}
+
+std::optional<ListPlace> PlaceOf(std::string_view cursor) {
+  const std::vector<std::string_view> parts = Split(cursor, '.');
+  const std::optional<int64_t> time = ParseInt(parts.front());
+  if (!time || parts.size() != 2) return std::nullopt;
+  return ListPlace(*time, parts.back());
 }
 
 std::string CursorAt(const ListPlace& place) {

@@ -36,5 +36,6 @@ class Query {
 
 // What "after" takes.
 std::string CursorAt(const ListPlace& place);
+std::optional<ListPlace> PlaceOf(std::string_view cursor);
 
 }  // namespace dsec::native

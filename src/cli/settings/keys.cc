@@ -79,6 +79,14 @@ Result<> CheckServiceHost(const std::string& text) {
   return {};
 }
 
+bool IsBackend(std::string_view text) {
+  return text == "container" || text == "microvm" || text == "vm";
+}
+
+Result<> CheckSandboxRule(const std::string& text) {
+  return text.starts_with("service:") ? Ok() : CheckServiceHost(text);
+}
+
 Result<> CheckHook(const std::string& text) {
   DSEC_TRY(verify::Hooks::Parse({text}, {}));
   return {};
@@ -87,7 +95,7 @@ Result<> CheckHook(const std::string& text) {
 }  // namespace
 
 std::vector<SettingKey> KeysOf(Settings& settings) {
-  auto& [server, cluster, sandbox, node, memory, cpu, vm, image, store, call, network, grading,
+  auto& [server, cluster, sandbox, node, memory, cpu, vm, image, store, call, network, grading, e2b,
          services, languages] = settings;
   return {
       {"server", "listen", Text{&server.listen, IsAddress, "HOST:PORT, such as 127.0.0.1:7437"}},
@@ -194,6 +202,12 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
 
       {"verify", "timeout", Real{&grading.timeout, kShort, kLong}},
       {"verify", "hooks", ListSetting{&grading.hooks, CheckHook}},
+
+      {"e2b", "backend", Text{&e2b.backend, IsBackend, "container, microvm or vm"}},
+      {"e2b", "network", ListSetting{&e2b.network, CheckSandboxRule}},
+      {"e2b", "image_key", Text{&e2b.image_key, IsPath, "a name in metadata"}},
+      {"e2b", "domain", Text{&e2b.domain, IsText, "a host's name, perhaps with a port"}},
+      {"e2b", "registries", ListSetting{&e2b.registries}},
   };
 }
 

@@ -1,0 +1,260 @@
+#include "api/e2b/processes.h"
+
+#include <fmt/format.h>
+
+#include <boost/json/serialize.hpp>
+#include <csignal>
+#include <cstring>
+
+#include "api/e2b/errors.h"
+#include "api/e2b/parts.h"
+#include "api/e2b/paths.h"
+#include "base/base64.h"
+#include "base/text.h"
+
+namespace dsec::e2b {
+namespace {
+
+namespace json = boost::json;
+
+// A process's id is this, a random word of that size, and its tag in base64.
+constexpr std::string_view kIdStart = "e2b-";
+constexpr size_t kIdRandomBytes = 8;
+constexpr size_t kMemoOverhead = 256;
+
+std::string TagOf(const ProcessInfo& process) {
+  const size_t start = kIdStart.size() + (2 * kIdRandomBytes);
+  if (!process.id.starts_with(kIdStart) || process.id.size() < start) return "";
+  return FromBase64(process.id.substr(start)).value_or("");
+}
+
+Json Event(std::string_view kind, const Json& fields) {
+  return JsonObject().Add("event", JsonObject().Add(kind, fields).Finish()).Finish();
+}
+
+Json EndEvent(const CommandResult& result) {
+  std::string status = fmt::format("exit status {}", result.exit_code.value_or(0));
+  if (!result.exit_code) {
+    const char* name = sigdescr_np(result.signal.value_or(SIGKILL));
+    status = "signal: " + Lowercase(name != nullptr ? name : "unknown");
+  }
+  if (result.outcome == Outcome::kOom) status += " (out of memory)";
+  JsonObject end;
+  end.Add("exitCode", result.exit_code.value_or(-1)).Add("exited", result.exit_code.has_value());
+  if (result.exit_code != 0) end.Add("error", status);
+  return Event("end", end.Add("status", status).Finish());
+}
+
+Result<TerminalSize> SizeIn(const json::object& request) {
+  TerminalSize size;
+  DSEC_LET(size.rows, ValueAt(request, "pty/size/rows", size.rows));
+  DSEC_LET(size.cols, ValueAt(request, "pty/size/cols", size.cols));
+  return size;
+}
+
+Result<Command> CommandIn(const json::object& request, const Rpc& rpc) {
+  constexpr size_t kLongestTag = 75;
+  Command command;
+  DSEC_LET(const auto tag, ValueAt<std::string>(request, "tag"));
+  if (tag.size() > kLongestTag) return Fail(Code::kInvalidArgument, "a tag has at most 75 bytes");
+  command.op_id = std::string(kIdStart) + RandomHex(kIdRandomBytes) + ToBase64(tag);
+  DSEC_LET(auto words, ValueAt<std::vector<std::string>>(request, "process/args"));
+  DSEC_LET(const auto program, ValueAt<std::string>(request, "process/cmd"));
+  words.insert(words.begin(), program);
+  command.line = std::move(words);
+  DSEC_LET(command.context.env, ValueAt<StringMap>(request, "process/envs"));
+  command.context.env.try_emplace("E2B_SANDBOX_ID", rpc.info.id);
+  DSEC_LET(command.context.cwd, ValueAt<std::string>(request, "process/cwd"));
+  command.context.user = rpc.User();
+  DSEC_LET(command.keep_input_open, ValueAt(request, "stdin", true));
+  if (!At(request, "pty").is_null()) {
+    DSEC_LET(command.terminal, SizeIn(request));
+    command.keep_input_open = true;
+  }
+  const int64_t milliseconds = ParseInt(rpc.Head().Header("Connect-Timeout-Ms")).value_or(0);
+  if (milliseconds > 0) command.timeout = static_cast<double>(milliseconds) / 1000;
+  return command;
+}
+
+Task<std::string> WorkingDirectory(Rpc& rpc, const ProcessContext& context) {
+  const bool as_root = context.user.empty() || context.user == "root";
+  const bool at_home =
+      rpc.info.labels.contains(label::kAtHome) && !(as_root && rpc.info.context.cwd == "/root");
+  if (context.cwd.empty() && !at_home) {
+    if (!as_root) DSEC_CO_TRY(co_await FindLogin(rpc.sandboxes, rpc.Box(), context.user));
+    co_return "";
+  }
+  DSEC_CO_LET(const FileRef place,
+              co_await Locate(rpc.sandboxes, rpc.Box(), context.cwd, context.user));
+  if (!context.cwd.empty()) co_return place.path;
+  // An account such as nobody has a home that is not there.
+  const Result<FileInfo> home = co_await rpc.sandboxes.Stat(rpc.Box(), place);
+  co_return home ? place.path : "/";
+}
+
+// The latest that the selector at `pointer` names.
+Task<ProcessInfo> Select(Rpc& rpc, const json::object& request, std::string pointer,
+                         bool ended_too = false) {
+  DSEC_CO_LET(const int pid, ValueAt<int>(request, pointer + "/pid"));
+  DSEC_CO_LET(const auto tag, ValueAt<std::string>(request, pointer + "/tag"));
+  DSEC_CO_LET(const auto processes, co_await rpc.sandboxes.ListProcesses(rpc.Box()));
+  const ProcessInfo* found = nullptr;
+  for (const ProcessInfo& process : processes) {
+    const bool named = tag.empty() ? process.pid == pid : TagOf(process) == tag;
+    if (named && (process.running || (ended_too && found == nullptr))) found = &process;
+  }
+  if (found != nullptr) co_return *found;
+  co_return Fail(Code::kNotFound, tag.empty()
+                                      ? fmt::format("no process with pid {} is running", pid)
+                                      : fmt::format("no process with tag {:.75} is running", tag));
+}
+
+Task<> Feed(Rpc& rpc, const ProcessInfo& process, const json::object& request,
+            std::string pointer) {
+  DSEC_CO_LET(const auto for_terminal, ValueAt<std::string>(request, pointer + "/pty"));
+  DSEC_CO_LET(const auto encoded, ValueAt(request, pointer + "/stdin", for_terminal));
+  std::optional<std::string> bytes = FromBase64(encoded);
+  if (!bytes) co_return Fail(Code::kInvalidArgument, "the input is not base64");
+  if (bytes->empty()) co_return Ok();
+  TextSource input(std::move(*bytes));
+  co_return co_await rpc.sandboxes.SendInput(rpc.Box(), process.id, "", input, false);
+}
+
+Task<> StreamInput(Rpc& rpc, const json::object& first) {
+  DSEC_CO_LET(const ProcessInfo process, co_await Select(rpc, first, "start/process"));
+  while (true) {
+    DSEC_CO_LET(const std::optional<json::object> next, co_await rpc.ReadNext());
+    if (!next) co_return Ok();
+    DSEC_CO_TRY(co_await Feed(rpc, process, *next, "data/input"));
+  }
+}
+
+Task<> ActOnProcess(Rpc& rpc, std::string_view method, const json::object& request) {
+  if (method == "StreamInput") co_return co_await StreamInput(rpc, request);
+  if (method != "SendInput" && method != "CloseStdin" && method != "Update" &&
+      method != "SendSignal") {
+    co_return Fail(Code::kUnsupported, fmt::format("dsec does not support envd's {:.64}", method));
+  }
+  DSEC_CO_LET(const ProcessInfo process, co_await Select(rpc, request, "process"));
+  if (method == "SendInput") co_return co_await Feed(rpc, process, request, "input");
+  if (method == "CloseStdin") {
+    TextSource nothing("");
+    co_return co_await rpc.sandboxes.SendInput(rpc.Box(), process.id, "", nothing, true);
+  }
+  if (method == "Update") {
+    DSEC_CO_LET(const TerminalSize size, SizeIn(request));
+    co_return co_await rpc.sandboxes.Resize(rpc.Box(), process.id, size);
+  }
+  const json::value& signal = At(request, "signal");
+  const bool kills = signal == "SIGNAL_SIGKILL" || signal == SIGKILL;
+  if (!kills && signal != "SIGNAL_SIGTERM" && signal != SIGTERM) {
+    co_return Fail(Code::kUnsupported, "the signals are SIGNAL_SIGKILL and SIGNAL_SIGTERM");
+  }
+  co_return co_await rpc.sandboxes.Signal(rpc.Box(), process.id, "", kills ? SIGKILL : SIGTERM);
+}
+
+Json DataEvent(const OutputChunk& chunk, bool terminal) {
+  const char* stream = chunk.stream == Stream::kStdout ? "stdout" : "stderr";
+  return Event("data", JsonObject().Add(terminal ? "pty" : stream, ToBase64(chunk.bytes)).Finish());
+}
+
+}  // namespace
+
+std::shared_ptr<Processes::Memo> Processes::Remember(const std::string& key, Json config) {
+  constexpr size_t kMostBytes = 32 << 20;
+  if (const auto known = memos_.find(key); known != memos_.end()) return known->second;
+  memo_bytes_ += kMemoOverhead + config.text.size();
+  auto memo = std::make_shared<Memo>(Memo{.config = std::move(config), .serial = ++serial_});
+  memos_[key] = memo;
+  keys_by_age_[memo->serial] = key;
+  while (memo_bytes_ > kMostBytes) Forget(std::string(keys_by_age_.begin()->second));
+  return memo;
+}
+
+void Processes::Forget(const std::string& key) {
+  const auto known = memos_.find(key);
+  if (known == memos_.end()) return;
+  memo_bytes_ -= kMemoOverhead + known->second->config.text.size();
+  keys_by_age_.erase(known->second->serial);
+  memos_.erase(known);
+}
+
+Task<> Processes::Serve(Rpc& rpc, std::string_view method) {
+  DSEC_CO_LET(const json::object request, co_await rpc.ReadRequest());
+  if (method == "Start") co_return co_await Start(rpc, request);
+  if (method == "Connect") co_return co_await Reconnect(rpc, request);
+  if (method == "List") co_return co_await List(rpc);
+  DSEC_CO_TRY(co_await ActOnProcess(rpc, method, request));
+  co_return co_await rpc.Send(JsonObject().Finish());
+}
+
+Task<> Processes::Start(Rpc& rpc, const json::object& request) {
+  DSEC_CO_LET(Command command, CommandIn(request, rpc));
+  DSEC_CO_LET(command.context.cwd, co_await WorkingDirectory(rpc, command.context));
+  Result<ProcessInfo> process = co_await rpc.sandboxes.Spawn(rpc.Box(), std::move(command));
+  // To the clients "not found" would be about the process.
+  if (!process && process.error().code == Code::kNotFound)
+    process.error().code = Code::kInvalidArgument;
+  if (!process) co_return Fail(process.error());
+  Remember(rpc.info.id + process->id, {json::serialize(At(request, "process"))});
+  co_return co_await Follow(rpc, std::move(*process), true);
+}
+
+Task<> Processes::Reconnect(Rpc& rpc, const json::object& request) {
+  DSEC_CO_LET(ProcessInfo process, co_await Select(rpc, request, "process", true));
+  // One that has ended is still there for a client that has not had its end.
+  if (!process.running && !memos_.contains(rpc.info.id + process.id)) {
+    co_return Fail(Code::kNotFound, fmt::format("no process with pid {} is running", process.pid));
+  }
+  co_return co_await Follow(rpc, std::move(process), false);
+}
+
+Task<> Processes::Follow(Rpc& rpc, ProcessInfo process, bool from_start) {
+  const std::string key = rpc.info.id + process.id;
+  const std::shared_ptr<Memo> memo = Remember(key, {});
+  std::array<int64_t, 2> offsets = memo->delivered;
+  DSEC_CO_LET(const auto output,
+              co_await rpc.sandboxes.Attach(rpc.Box(), process.id, offsets[0], offsets[1]));
+  DSEC_CO_TRY(co_await rpc.Send(Event("start", JsonObject().Add("pid", process.pid).Finish())));
+  while (true) {
+    DSEC_CO_LET(const OutputEvent event, co_await output->Next());
+    // What it would not get is left for the next.
+    if (rpc.ClientGone()) co_return Ok();
+    if (const auto* result = std::get_if<CommandResult>(&event)) {
+      Forget(key);
+      if (result->outcome == Outcome::kTimeout) co_return PastDeadline();
+      co_return co_await rpc.Send(EndEvent(*result));
+    }
+    const auto* chunk = std::get_if<OutputChunk>(&event);
+    if (chunk == nullptr) {
+      DSEC_CO_TRY(co_await rpc.Send(Event("keepalive", JsonObject().Finish())));
+      continue;
+    }
+    const auto stream = static_cast<size_t>(chunk->stream);
+    if (from_start && chunk->offset > offsets.at(stream)) {
+      co_return Fail(Code::kResultExpired,
+                     "part of the output was dropped before it could be sent");
+    }
+    DSEC_CO_TRY(co_await rpc.Send(DataEvent(*chunk, process.terminal)));
+    offsets.at(stream) = chunk->offset + std::ssize(chunk->bytes);
+    memo->delivered.at(stream) = std::max(memo->delivered.at(stream), offsets.at(stream));
+  }
+}
+
+Task<> Processes::List(Rpc& rpc) {
+  DSEC_CO_LET(const auto processes, co_await rpc.sandboxes.ListProcesses(rpc.Box()));
+  std::vector<Json> listed;
+  for (const ProcessInfo& process : processes) {
+    if (!process.running || !process.id.starts_with(kIdStart)) continue;
+    const auto memo = memos_.find(rpc.info.id + process.id);
+    const bool known = memo != memos_.end() && !memo->second->config.text.empty();
+    JsonObject fields;
+    fields.Add("config",
+               known ? memo->second->config : JsonObject().Add("cmd", process.command).Finish());
+    if (const std::string tag = TagOf(process); !tag.empty()) fields.Add("tag", tag);
+    listed.push_back(fields.Add("pid", process.pid).Finish());
+  }
+  co_return co_await rpc.Send(JsonObject().Add("processes", listed).Finish());
+}
+
+}  // namespace dsec::e2b

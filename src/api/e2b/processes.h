@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "api/e2b/rpc.h"
+
+namespace dsec::e2b {
+
+// The service process.Process.
+class Processes {
+ public:
+  Task<> Serve(Rpc& rpc, std::string_view method);
+
+ private:
+  // What the guest does not keep of a process. A restart of the server forgets it: a listing then
+  // has only the command's text, and a reconnection gets the output from its start.
+  struct Memo {
+    Json config;
+    std::array<int64_t, 2> delivered{};  // By stream.
+    int64_t serial = 0;
+  };
+
+  Task<> Start(Rpc& rpc, const boost::json::object& request);
+  Task<> Reconnect(Rpc& rpc, const boost::json::object& request);
+  Task<> List(Rpc& rpc);
+  Task<> Follow(Rpc& rpc, ProcessInfo process, bool from_start);
+  std::shared_ptr<Memo> Remember(const std::string& key, Json config);
+  void Forget(const std::string& key);
+
+  std::map<std::string, std::shared_ptr<Memo>> memos_;  // By sandbox and process.
+  std::map<int64_t, std::string> keys_by_age_;
+  size_t memo_bytes_ = 0;
+  int64_t serial_ = 0;
+};
+
+}  // namespace dsec::e2b
