@@ -13,7 +13,9 @@ from . import (
     calls,
     classes,
     density,
+    faults,
     flood,
+    gateway,
     latency,
     layers,
     merge,
@@ -48,6 +50,9 @@ SELF_SERVED = {
     "vm-idle": microvms.idle,
     "vm-share": microvms.share,
     "vm-free": microvms.free,
+    "cluster-scale": gateway.scale,
+    "cluster-hop": gateway.hop,
+    "cluster-faults": faults.run,
 }
 
 

@@ -4,7 +4,8 @@
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
 source "$(dirname "$0")/common.sh"
 
-self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free)
+self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
+  cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do
@@ -13,6 +14,11 @@ done
 
 bash scripts/install.sh bench
 bash scripts/build.sh
+if [[ $* == *cluster-* ]]; then
+  bash scripts/install.sh test
+  bash scripts/tools.sh
+  cmake --build build --target dsec-simulated-nodes
+fi
 
 compress() {
   say "Compressing $1"
