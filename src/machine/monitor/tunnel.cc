@@ -7,6 +7,7 @@
 namespace dsec::machine {
 
 using wire::Kind;
+using wire::Tag;
 
 Result<> Tunnel::Open(Machine& machine, guest::Poller& poller) {
   constexpr double kPatience = 100;
@@ -16,8 +17,12 @@ Result<> Tunnel::Open(Machine& machine, guest::Poller& poller) {
   if (!channel_) channel_ = machine.Line().Open(request_.Bytes());
   if (asked_at_ == 0 || machine.Stopped() || request_.Is(Kind::kAcceptAt)) asked_at_ = SteadyTime();
   if (const std::optional<std::string>& failure = channel_->Opened()) {
-    if (!failure->empty())
-      return Fail(Code::kNotReady, "nothing answers on that port of the machine: " + *failure);
+    if (!failure->empty()) {
+      const std::string place = request_.Has(Tag::kPath)
+                                    ? "that socket"
+                                    : "port " + std::to_string(request_.Int(Tag::kNumber));
+      return Fail(Code::kNotReady, "nothing answers on " + place + " of the machine: " + *failure);
+    }
     node_->Send(Message(Kind::kOk));
     opened_ = true;
   } else if (channel_->PeerClosed() || SteadyTime() >= asked_at_ + kPatience) {
