@@ -10,7 +10,9 @@ namespace {
 using wire::Kind;
 using wire::Tag;
 
-Message Output(size_t size) { return Message(Kind::kOutput).Add(Tag::kBytes, std::string(size, 'x')); }
+Message Output(size_t size) {
+  return Message(Kind::kOutput).Add(Tag::kBytes, std::string(size, 'x'));
+}
 
 Result<> AdmitAll(const Message& request, const std::vector<Message>& answers) {
   AnswerCheck check(request, 100);
@@ -44,7 +46,8 @@ TEST(AnswerCheck, TakesOnlyWhatTheRequestAllows) {
 TEST(AnswerCheck, NoErrorBlamesThePlatform) {
   for (const CodeInfo& info : AllCodes()) {
     AnswerCheck check(Message(Kind::kStat), 0);
-    const Error passed = wire::DecodeError(check.Admit(wire::Encode(Error{info.code, "so I say"})).value());
+    const Error passed =
+        wire::DecodeError(check.Admit(wire::Encode(Error{info.code, "so I say"})).value());
     EXPECT_NE(Describe(passed.code).fault, Fault::kPlatform) << info.name;
   }
 }
@@ -68,6 +71,18 @@ TEST(Runs, TheHostsFiguresReplaceTheGuests) {
   }
   EXPECT_EQ(result.Ints(Tag::kTotal).size(), 2);
   EXPECT_FALSE(runs.ForegroundRunning());
+}
+
+TEST(Runs, OpenInputIsAHoldOnlyIfTheGuestWaitedForIt) {
+  guest::Meter meter;
+  Runs runs(meter);
+  for (const char* id : {"deaf", "hungry"}) {
+    runs.Begin(Message(Kind::kStart).Add(Tag::kId, id).AddFlag(Tag::kKeepOpen));
+  }
+  EXPECT_FALSE(runs.Complete("deaf", Message(Kind::kResult)).Has(Tag::kHeld));
+  const Message result =
+      runs.Complete("hungry", Message(Kind::kResult).AddSeconds(Tag::kHeld, 900));
+  EXPECT_EQ(result.Ints(Tag::kHeld), result.Ints(Tag::kSpan));
 }
 
 }  // namespace

@@ -107,9 +107,12 @@ Message Runs::Judge(const Run& run, const Message& claimed) {
       .AddSeconds(Tag::kStalled, Stalled(run.start, end) * share)
       .AddSeconds(Tag::kIoWait, (end.io_waited - run.start.io_waited) * share)
       .AddSeconds(Tag::kMemoryWait, (end.memory_waited - run.start.memory_waited) * share);
+  // Most background processes have their input open and never read it, which only the guest knows.
+  // Its word can waive an excuse, but gains none for a run that had no caller to wait for.
+  const bool held = run.attended && claimed.Has(Tag::kHeld);
   for (const double time : {begin, begin + duration + paused}) {
     result.AddSeconds(Tag::kSpan, time);
-    if (run.attended) result.AddSeconds(Tag::kHeld, time);
+    if (held) result.AddSeconds(Tag::kHeld, time);
   }
   return result;
 }
