@@ -71,12 +71,13 @@ def test_a_timeout_behind_the_latency_class_is_a_platform_fault(node):
     assert box.exec(["sleep", "999"], timeout=scaled(2)).outcome == "timeout"
 
 
-def test_the_server_answers_while_both_classes_want_everything(node):
+def test_the_server_answers_while_both_classes_want_everything(node, backend):
     crowd(node, "best_effort", 4)
     crowd(node, "latency", 4)
     with within(30):
         assert len(node.list()) == node.stats().running == 8
-        for qos in ("latency", "best_effort"):
+        # A machine's start is its own work, and so gets only its class's share of the CPUs.
+        for qos in ("latency", "best_effort") if backend == "container" else ("latency",):
             with node.create("busybox", qos=qos, memory_mb=64) as box:
                 assert output(box, "echo served") == "served"
         assert node.job("best_effort").pause().job.paused == 4

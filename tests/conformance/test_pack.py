@@ -226,7 +226,7 @@ def test_too_many_layers(private_server):
             box.pack_diff("three")
 
 
-@pytest.mark.containers_only("the failed read counts against a machine, which shares the file")
+@pytest.mark.containers_only("a machine is not trusted again after a failed read of its layer")
 def test_a_renamed_directory_that_cannot_be_read_is_the_platforms_fault(loading):
     server, client = loading(f"read_deadline = {scaled(0.3)}")
     box = client.create("data")

@@ -276,8 +276,8 @@ def test_a_timeout_stands_still_while_the_server_is_down(private_server):
     assert result.duration < limit
 
 
-def test_pauses_that_race_with_work_lose_and_repeat_nothing(box, pool):
-    done = threading.Event()
+def test_pauses_that_race_with_work_lose_and_repeat_nothing(box, pool, backend):
+    done, stepped = threading.Event(), threading.Event()
 
     def disturb():
         pauses = 0
@@ -285,6 +285,10 @@ def test_pauses_that_race_with_work_lose_and_repeat_nothing(box, pool):
             box.pause()
             box.resume()
             pauses += 1
+            # A machine's guest is stopped with it, so pauses without a break would starve the work.
+            if backend != "container":
+                stepped.clear()
+                stepped.wait(scaled(1))
         return pauses
 
     def work(name):
@@ -293,6 +297,7 @@ def test_pauses_that_race_with_work_lose_and_repeat_nothing(box, pool):
             box.write(f"/{name}.next", n + "\n")
             assert output(box, f"tee -a /{name} </{name}.next") == n
             assert shell.run(f"tail -n1 /{name}", scaled(60)).stdout == n + "\n"
+            stepped.set()
         return box.read(f"/{name}").decode().split()
 
     pausers = [pool.submit(disturb) for _ in range(2)]

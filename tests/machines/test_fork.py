@@ -44,7 +44,7 @@ with open("/dev/shm/drawn", "w", buffering=1) as file:
 
 @pytest.mark.slow
 def test_no_copy_draws_a_number_before_it_has_its_own_entropy(create, backend, fork):
-    box = create("base", backend=backend)
+    box = create(backend=backend)
     box.spawn(["python3", "-c", DRAW])
     eventually(lambda: box.exec("test -s /dev/shm/drawn").exit_code == 0, 30)
     family = [box, *fork(box, 2)]

@@ -141,14 +141,14 @@ def test_a_proxy_that_does_not_serve_is_a_fault(private_server, port, words):
 
 
 @pytest.mark.core
-def test_a_caller_reaches_a_port_and_a_neighbour_does_not(create, busybox, server):
+def test_a_caller_reaches_a_port_and_a_neighbour_does_not(create, busybox, server, backend):
     box, neighbour = create(busybox, network=["*"]), create(busybox, network=["*"])
     box.write("/www/hello", "hello")
     output(box, "httpd -p 80 -h /www")
     with box.connect(80) as connection:
         connection.sendall(b"GET /hello HTTP/1.0\r\n\r\n")
         assert connection.makefile("rb").read().endswith(b"\r\n\r\nhello")
-    for own in ("127.0.0.1", "198.18.0.1"):
+    for own in ("127.0.0.1", "198.18.0.1" if backend == "container" else "198.18.0.143"):
         assert fetches(box, own)
         assert not fetches(neighbour, own)
     with pytest.raises(dsec.NotReadyError, match="port 81"):
