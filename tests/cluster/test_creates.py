@@ -96,3 +96,11 @@ def test_a_repeat_finds_its_sandbox_after_another_node_is_lost(private_cluster):
     assert create_all(first) == again
     with first.client() as client:
         assert {box.id for box in client.list()} <= set(again.values())
+
+
+def test_a_create_that_failed_on_one_node_may_go_to_another(cluster, client, job, name):
+    first, second, _ = cluster.nodes
+    with pytest.raises(dsec.NotFoundError):
+        client.create("absent", job=job.name, op_id=name, node_labels=first.labels)
+    box = client.create("busybox", job=job.name, op_id=name, node_labels=second.labels)
+    assert box.node == second.name

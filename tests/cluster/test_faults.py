@@ -86,7 +86,12 @@ def test_without_a_node_listings_fail_and_leases_are_renewed(cluster, job, sprea
         for request in (hasty.list, hasty.job(job.name).info):
             with pytest.raises(dsec.UnavailableError):
                 request()
-        cluster.gateways[0].api("PUT", f"jobs/{job.name}/lease", {"ttl": 60})
+
+        # It counts as a failure only while that node has its own lease.
+        def renew():
+            return cluster.gateways[0].request("PUT", f"/v1/jobs/{job.name}/lease", {"ttl": 60})
+
+        eventually(lambda: renew()[0] == 200, 30)
     assert job.info().lease.ttl == 60
     assert [box.id for box in job.list()] == [box.id for box in spread]
 
@@ -122,6 +127,7 @@ def test_a_gateway_that_starts_without_etcd_waits_for_it(cluster):
     assert gateway.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_node_that_restarts_without_etcd_serves_its_sandboxes(cluster, spread):
     node = cluster.nodes[0]
     with node.cut_from(*cluster.etcd.members):
@@ -130,6 +136,7 @@ def test_a_node_that_restarts_without_etcd_serves_its_sandboxes(cluster, spread)
     cluster.wait_for(node, "ready")
 
 
+@pytest.mark.slow
 def test_a_client_leaves_a_gateway_that_cannot_reach_a_node(cluster, spread):
     with loaded(cluster), cluster.gateways[0].cut_from(cluster.nodes[0]):
         assert output(spread[0], "echo ran >>/log; cat /log") == "ran"
@@ -164,3 +171,10 @@ def test_the_load_notices_what_it_looks_for(cluster, client):
         eventually(lambda: tamper("sed -i 1d /tmp/log") or load.lost)
     stray.stop()
     assert load.leaked == [stray.id]
+
+
+def test_a_renewal_that_misses_a_live_node_says_so(cluster, job, spread):
+    gateway = cluster.gateways[0]
+    with gateway.cut_from(cluster.nodes[2]), pytest.raises(dsec.UnavailableError):
+        gateway.api("PUT", f"jobs/{job.name}/lease", {"ttl": 60})
+    assert job.info().lease.ttl == 60

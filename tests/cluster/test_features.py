@@ -218,3 +218,18 @@ def test_run_code_takes_its_key_from_the_url(cluster, base):
             assert (status, json.loads(answer)["run_result"]["stdout"]) == (200, "42\n")
             assert gateway.request("POST", path.format(wrong), body, key="")[0] == 401
     assert cluster.api_key not in cluster.logs(100_000)
+
+
+def test_stopping_a_job_ends_its_workers_creates_on_every_node(cluster, client, job):
+    worker = client.create("busybox", job=job.name, worker=True)
+    key, before = output(worker, "echo $DSEC_API_KEY"), cluster.guests()
+    with dsec.Client(client.url, key, retry_for=0) as limited, ThreadPoolExecutor() as pool:
+        slowly = {"ready": f"sleep {scaled(3)}"}
+        creates = [
+            pool.submit(limited.create, "busybox", node_labels=node.labels, **slowly)
+            for node in cluster.nodes
+        ]
+        eventually(lambda: cluster.guests() >= before + len(creates))
+        job.stop()
+    assert all(isinstance(create.exception(), dsec.Error) for create in creates)
+    assert job.list() == []

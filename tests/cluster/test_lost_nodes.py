@@ -68,6 +68,8 @@ def test_only_a_lost_node_can_be_removed(private_cluster):
             cluster.wait_for(gone, "lost")
             client.nodes.remove(gone.name)
             assert [node.name for node in client.nodes.list()] == [staying.name]
+            with pytest.raises(dsec.SandboxLostError):
+                box.exec("true")
         cluster.wait_for(gone, "ready")
         assert box.state == "lost"
 
@@ -78,6 +80,7 @@ def test_a_node_that_is_cut_off_from_etcd_alone_keeps_its_sandboxes(cluster, cli
         time.sleep(LONG_ENOUGH)
         cluster.wait_for(node, "away")
         assert output(spread[0], "echo alive") == "alive"
+        client.keys.create("unknown-to-that-node")
         assert node.name not in {
             box.node for box in client.create_many(12, "busybox", job=job.name)
         }
@@ -106,3 +109,16 @@ def test_no_node_is_lost_for_the_outage_of_another_part(cluster, client, spread,
     cluster.settle()
     assert [output(box, "echo alive") for box in spread] == ["alive"] * 3
     assert losses(client) == []
+
+
+@pytest.mark.slow
+def test_a_gateway_that_has_missed_a_nodes_return_calls_nothing_lost(cluster):
+    node, (informed, stale) = cluster.nodes[0], cluster.gateways
+    node.kill()
+    cluster.wait_for(node, "lost")
+    with stale.cut_from(*cluster.etcd.members), informed.client() as client:
+        cluster.wait_for(node.start(), "ready", [informed])
+        box = client.create("busybox", node_labels=node.labels)
+        for path in ("sandboxes", f"sandboxes/{box.id}"):
+            with pytest.raises(dsec.UnavailableError):
+                stale.api("GET", path)

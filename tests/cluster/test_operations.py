@@ -80,6 +80,7 @@ def test_a_lost_admin_key_is_replaced_from_a_file(private_cluster, tmp_path):
     assert cluster.gateways[0].api("GET", "me", key=new)["name"] == "admin"
 
 
+@pytest.mark.slow
 def test_etcd_is_restored_from_a_backup_beneath_running_sandboxes(private_cluster, tmp_path):
     cluster = private_cluster(1, 1)
     (member,), (node,) = cluster.etcd.members, cluster.nodes

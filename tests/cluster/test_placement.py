@@ -59,7 +59,7 @@ def test_a_draining_node_keeps_its_sandboxes_and_gets_no_more(cluster, client, o
         cluster.wait_for(node, "ready")
     assert client.create("busybox", job=job.name, node_labels=node.labels).node == node.name
     actions = [entry.action for entry in client.audit() if entry.target == node.name]
-    assert (actions[0], actions[-2:]) == ("node.join", ["node.drain", "node.undrain"])
+    assert actions == ["node.join", "node.admit", "node.drain", "node.undrain"]
 
 
 def test_an_overflow_node_takes_work_only_past_four_fifths(private_cluster):

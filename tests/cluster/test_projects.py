@@ -1,6 +1,8 @@
 """Quotas and keys, which several gateways must agree on."""
 
 import contextlib
+import http.client
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +12,11 @@ import dsec
 from harness import eventually, output, scaled, within
 
 QUOTA = 5
+
+
+def stop_all(user):
+    with contextlib.suppress(dsec.UnauthenticatedError):  # Its project has been removed.
+        user.job("all").stop()
 
 
 @pytest.fixture
@@ -25,7 +32,7 @@ def project(cluster, client, name, busybox_archive):
                 for gateway in cluster.gateways
             ]
             doors[0].images.import_(busybox_archive, "busybox")
-            stack.callback(doors[0].job("all").stop)
+            stack.callback(stop_all, doors[0])
             return doors
 
         yield make
@@ -132,3 +139,27 @@ def test_of_two_gateways_that_race_to_make_one_key_one_wins(doors, name):
     entries = doors[1].audit()
     assert sorted(one.target for one in entries if one.target.startswith(name)) == made
     assert len({entry.seq for entry in entries}) == len(entries)
+
+
+def test_undoing_a_batch_at_its_quota_leaves_nothing(cluster, client, project, name):
+    user, _ = project(sandboxes=4)
+    gateway, key = cluster.gateways[0], client.keys.create("batch", project=name).key
+    body = {"image": "busybox", "job": "all", "op_id": name, "count": 8, "ready": "sleep 1"}
+    before = cluster.guests()
+    with contextlib.closing(http.client.HTTPConnection(gateway.address)) as first:
+        headers = {"Authorization": f"Bearer {key}"}
+        first.request("POST", "/v1/sandboxes/batch", json.dumps(body), headers)
+        eventually(lambda: cluster.guests() >= before + 4)
+    status, answer = gateway.request("POST", "/v1/sandboxes/batch", body | {"undo": True}, key)
+    assert (status, json.loads(answer.splitlines()[-1])["type"]) == (200, "result")
+    eventually(lambda: cluster.guests() <= before)
+    assert user.list() == []
+
+
+def test_a_name_is_not_reused_while_nodes_keep_the_old_projects_journals(client, project, name):
+    user, _ = project()
+    user.create("busybox").stop()
+    user.images.remove("busybox")
+    client.projects.remove(name)
+    with pytest.raises(dsec.ConflictError):
+        client.projects.create(name)

@@ -77,12 +77,16 @@ def test_a_gateway_with_the_wrong_secret_reaches_no_node(private_cluster, wrong_
         assert [one.id for one in client.list()] == [box.id]
 
 
-def test_a_node_with_the_wrong_secret_gets_no_work(private_cluster, wrong_secret):
+def test_a_node_with_the_wrong_secret_gets_no_work_and_harms_nobody(private_cluster, wrong_secret):
     cluster = private_cluster(1, 1)
     stranger = cluster.new_node(wrong_secret).start()
     eventually(lambda: cluster.gateways[0].state_of(stranger))
-    with cluster.client(retry_for=0) as client, pytest.raises(dsec.UnavailableError):
-        client.create("busybox", node_labels=stranger.labels)
+    with cluster.client(retry_for=0) as client:
+        with pytest.raises((dsec.UnavailableError, dsec.UnsupportedError)):
+            client.create("busybox", node_labels=stranger.labels)
+        boxes = [client.create("busybox") for _ in range(12)]
+        assert [box.id for box in client.list()] == [box.id for box in boxes]
+    assert cluster.gateways[0].state_of(stranger) == "away"
     assert stranger.guest_pids() == []
 
 
