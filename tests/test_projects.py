@@ -1,8 +1,10 @@
 """Projects, their keys and quotas, the audit log, and draining."""
 
 import contextlib
+import http.client
 import secrets
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -399,3 +401,29 @@ def test_a_node_has_labels_and_drains(private_server):
         assert root.nodes.undrain(node.name).state == "ready"
         root.create("busybox")
         assert [entry.action for entry in root.audit()][-2:] == ["node.drain", "node.undrain"]
+
+
+def test_a_request_held_back_until_its_key_was_replaced_is_refused(tenants, server):
+    project, body = tenants.project(), b'{"name": "late", "role": "admin"}'
+    key = tenants.key(project)
+    address = urlsplit(server.url.split(",")[0]).netloc
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=scaled(20))) as connection:
+        connection.putrequest("POST", "/v1/keys")
+        connection.putheader("Authorization", f"Bearer {key.key}")
+        connection.putheader("Content-Length", len(body))
+        connection.putheader("Expect", "100-continue")
+        connection.endheaders()
+        assert connection.sock.recv(100).startswith(b"HTTP/1.1 100")
+        tenants.root.keys.revoke(key.name, project=project)
+        tenants.root.keys.create(key.name, project=project, role="admin")
+        connection.send(body)
+        assert connection.getresponse().status == 401
+
+
+def test_a_project_does_not_see_the_audit_log_of_an_earlier_namesake(tenants):
+    project = tenants.project()
+    tenants.key(project)
+    tenants.root.projects.remove(project)
+    tenants.root.projects.create(project)
+    entries = tenants.connect(tenants.key(project).key).audit()
+    assert [entry.action for entry in entries] == ["project.create", "key.create"]

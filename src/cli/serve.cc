@@ -45,7 +45,7 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   cluster::Fleet fleet(loop, directory, *state, nullptr, &machinery->GetReporter(),
                        settings.cluster);
   cluster::Quotas quotas(fleet);
-  cluster::NodeAllowance allowance(directory, quotas, machinery->GetReporter());
+  cluster::NodeAllowance allowance(fleet, quotas, machinery->GetReporter());
   node.Obey(allowance);
   const native::Administration administration{
       keys, fleet, quotas,

@@ -64,7 +64,7 @@ Task<> RunNode(Loop& loop, Settings settings, Fd host_mounts) {
   cluster::Keys keys(directory);
   cluster::Fleet fleet(loop, directory, *etcd, peer_tls, &reporter, settings.cluster);
   cluster::Quotas quotas(fleet);
-  cluster::NodeAllowance allowance(directory, quotas, reporter);
+  cluster::NodeAllowance allowance(fleet, quotas, reporter);
   node.Obey(allowance);
   cluster::Claims claims(fleet, machinery->OwnRecords(), node.Name(), settings.cluster.keep_claims);
 

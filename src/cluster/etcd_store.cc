@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "base/base64.h"
+#include "base/clock.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "http/addresses.h"
@@ -18,6 +19,7 @@ namespace {
 namespace json = boost::json;
 
 constexpr double kEtcdPatience = 2;
+constexpr double kLeasesOfHistory = 30;
 
 // etcd leaves out the members that have their default values, and writes numbers as strings.
 const json::value& MemberAt(const json::value& value, std::string_view pointer) {
@@ -45,8 +47,10 @@ std::string PastAll(std::string prefix) {
 // A key is "PREFIX/KIND/PROJECT NAME". No project has a space, which sorts before all that it has.
 class EtcdStore : public StateStore {
  public:
-  EtcdStore(std::deque<http::Client> members, std::string prefix)
-      : members_(std::move(members)), prefix_(std::move(prefix)) {}
+  EtcdStore(std::deque<http::Client> members, const ClusterSettings& settings)
+      : members_(std::move(members)),
+        prefix_(settings.prefix),
+        history_(kLeasesOfHistory * settings.lease_ttl) {}
 
   Task<std::optional<std::string>> Get(Key key) override {
     const Json request = About(key).Finish();
@@ -62,7 +66,8 @@ class EtcdStore : public StateStore {
       fields.Add("lease", lease);
     }
     const Json request = fields.Add("value", ToBase64(value)).Finish();
-    DSEC_CO_TRY(co_await Ask("kv/put", request));
+    DSEC_CO_LET(const json::value answer, co_await Ask("kv/put", request));
+    if (keep_for) co_await Compact(TextAt(answer, "/header/revision"));
     co_return Ok();
   }
 
@@ -136,6 +141,17 @@ class EtcdStore : public StateStore {
     co_return leases_[path] = TextAt(answer, "/ID");
   }
 
+  // Unless told to, etcd keeps every value that a key ever had, and renewals would fill it.
+  boost::asio::awaitable<void> Compact(std::string revision) {
+    if (SteadyTime() < next_compaction_) co_return;
+    next_compaction_ = SteadyTime() + history_;
+    const std::string earlier = std::exchange(noted_revision_, std::move(revision));
+    if (earlier.empty()) co_return;
+    const Json request = JsonObject().Add("revision", earlier).Finish();
+    // It fails if another node has gone further.
+    std::ignore = co_await AskMember(members_[favourite_], "kv/compaction", request);
+  }
+
   Task<json::value> Ask(std::string_view operation, const Json& request) {
     const size_t first = favourite_;
     for (size_t tried = 1;; ++tried) {
@@ -173,6 +189,9 @@ class EtcdStore : public StateStore {
 
   std::deque<http::Client> members_;
   std::string prefix_;
+  double history_;
+  double next_compaction_ = 0;
+  std::string noted_revision_;
   size_t favourite_ = 0;
   std::map<std::string, std::string> leases_;  // By key.
 };
@@ -213,7 +232,7 @@ Result<std::unique_ptr<StateStore>> OpenEtcdStore(Loop& loop, const ClusterSetti
     members.emplace_back(loop,
                          http::Origin{address, secure ? tls : nullptr, http::HostOf(address)});
   }
-  return std::make_unique<EtcdStore>(std::move(members), settings.prefix);
+  return std::make_unique<EtcdStore>(std::move(members), settings);
 }
 
 }  // namespace dsec

@@ -121,16 +121,20 @@ boost::asio::awaitable<void> Fleet::Freshen() {
   if (!fresh_ && tls_) std::ignore = co_await ReadReports();  // Watch reports an outage.
 }
 
-Task<> Fleet::LookForNewcomers() {
+boost::asio::awaitable<bool> Fleet::Glance() {
   constexpr double kLongestWait = 0.5;
+  if (!tls_) co_return true;  // Alone, it makes every change itself.
+  if (!store_answers_) co_return false;
+  const auto done = std::make_shared<Condition>();
+  loop_.Start("refresh the directory", RefreshAndTell(directory_, done));
+  co_return co_await done->Wait(kLongestWait);
+}
+
+Task<> Fleet::LookForNewcomers() {
   co_await Freshen();
   if (Present().empty()) co_return co_await LookForRoom();
-  if (store_answers_) {
-    const auto done = std::make_shared<Condition>();
-    loop_.Start("look for new nodes", RefreshAndTell(directory_, done));
-    const bool refreshed = co_await done->Wait(kLongestWait);
-    if (refreshed) co_return Ok();
-  }
+  const bool refreshed = co_await Glance();
+  if (refreshed) co_return Ok();
   // The nodes may know what this process cannot read.
   DSEC_CO_TRY(co_await Recount());
   const auto knows_more = [&](const auto& peer) {

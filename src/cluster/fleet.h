@@ -39,7 +39,9 @@ class Fleet {
   Task<> Watch();
   // Before reports are relied on.
   boost::asio::awaitable<void> Freshen();
-  // Before an answer that must cover every node. It waits only briefly for the store.
+  // Refreshes the directory if the store is quick to answer, and says whether it was.
+  boost::asio::awaitable<bool> Glance();
+  // Before an answer that must cover every node.
   Task<> LookForNewcomers();
   // When no node would do: some may have joined or come back since the last look.
   Task<> LookForRoom();

@@ -103,13 +103,14 @@ Task<std::shared_ptr<void>> NodeAllowance::Admit(std::string project, Holding wa
     if (!std::ranges::includes(reporter_.Offered().labels, spec->node_labels)) {
       co_return Fail(Code::kUnsupported, "node " + name + " lacks some of node_labels");
     }
-    const Member* member = directory_.Current()->FindMember(name);
+    const Member* member = fleet_.GetDirectory().Current()->FindMember(name);
     if (member != nullptr && member->draining) {
       co_return Fail(Code::kUnavailable, "node " + name + " is draining");
     }
     reporter_.NoteStart(project, *spec);
     if (spec->clearance) co_return nullptr;
   }
+  co_await fleet_.Glance();  // The quota may have just been set.
   co_return co_await quotas_.Reserve(std::move(project), wanted);
 }
 

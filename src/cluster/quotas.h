@@ -40,14 +40,14 @@ class Quotas {
 // What a node asks before it starts a sandbox.
 class NodeAllowance : public Allowance {
  public:
-  NodeAllowance(Directory& directory, Quotas& quotas, Reporter& reporter)
-      : directory_(directory), quotas_(quotas), reporter_(reporter) {}
+  NodeAllowance(Fleet& fleet, Quotas& quotas, Reporter& reporter)
+      : fleet_(fleet), quotas_(quotas), reporter_(reporter) {}
 
   Task<std::shared_ptr<void>> Admit(std::string project, Holding wanted,
                                     const SandboxSpec* spec) override;
 
  private:
-  Directory& directory_;
+  Fleet& fleet_;
   Quotas& quotas_;
   Reporter& reporter_;
 };

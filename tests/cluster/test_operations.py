@@ -1,5 +1,6 @@
 """The procedures of docs/operations.md: moving from `dsec serve`, new keys, and backups."""
 
+import contextlib
 import secrets
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 
 import dsec
-from harness import BASE_TAR, BINARY, Server, output, scaled
+from harness import BASE_TAR, BINARY, Server, eventually, output, scaled
 from harness.cluster import toml
 
 
@@ -122,3 +123,33 @@ def test_the_store_is_restored_from_a_copy(private_cluster, tmp_path):
     with cluster.client() as client:
         assert client.images.check().damage == []
         assert output(client.create("busybox", node_labels=fresh.labels), "echo read") == "read"
+
+
+@pytest.mark.slow
+def test_nodes_compact_the_history_that_their_reports_leave(private_cluster):
+    cluster = private_cluster(1, 1, settings={"cluster.lease_ttl": 2})
+
+    def has_lost_its_start():
+        try:
+            cluster.etcd.members[0].call("kv/range", key="YQ==", revision=2)
+        except ConnectionError as error:
+            return "compacted" in str(error)
+        return False
+
+    assert not has_lost_its_start()
+    eventually(has_lost_its_start, 90, "etcd to be compacted")
+
+
+def test_a_restarted_node_needs_no_other_for_the_creates_that_it_owns(private_cluster):
+    cluster = private_cluster(2, 1)
+    first, second = cluster.nodes
+    with cluster.client(retry_for=0) as client:
+        client.create_many(16, "busybox", memory_mb=32)  # Both have gathered their claims.
+        second.kill()
+        first.restart()
+        cluster.wait_for(first, "ready")
+        made = 0
+        for _ in range(24):
+            with contextlib.suppress(dsec.UnavailableError):
+                made += client.create("busybox", memory_mb=32).node == first.name
+        assert 0 < made < 24
