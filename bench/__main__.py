@@ -14,7 +14,9 @@ from . import (
     classes,
     density,
     e2b,
+    faults,
     flood,
+    gateway,
     latency,
     layers,
     merge,
@@ -50,6 +52,9 @@ SELF_SERVED = {
     "vm-idle": microvms.idle,
     "vm-share": microvms.share,
     "vm-free": microvms.free,
+    "cluster-scale": gateway.scale,
+    "cluster-hop": gateway.hop,
+    "cluster-faults": faults.run,
 }
 
 

@@ -77,5 +77,17 @@ TEST(Runs, TheHostsFiguresReplaceTheGuests) {
   EXPECT_FALSE(runs.ForegroundRunning());
 }
 
+TEST(Runs, OpenInputIsAHoldOnlyIfTheGuestWaitedForIt) {
+  guest::Meter meter;
+  Runs runs(meter);
+  for (const char* id : {"deaf", "hungry"}) {
+    runs.Begin(Message(Kind::kStart).Add(Tag::kId, id).AddFlag(Tag::kKeepOpen));
+  }
+  EXPECT_FALSE(runs.Complete("deaf", Message(Kind::kResult)).Has(Tag::kHeld));
+  const Message result =
+      runs.Complete("hungry", Message(Kind::kResult).AddSeconds(Tag::kHeld, 900));
+  EXPECT_EQ(result.Ints(Tag::kHeld), result.Ints(Tag::kSpan));
+}
+
 }  // namespace
 }  // namespace dsec::machine
