@@ -284,9 +284,10 @@ def test_only_an_empty_project_is_removed_and_its_keys_go_with_it(tenants, busyb
     assert raises(dsec.ConflictError, root.projects.remove, top)
     admin.functions.remove("f:v1")
     eventually(lambda: not raises(dsec.ConflictError, root.projects.remove, top))
-    root.projects.create(top)
     eventually(lambda: raises(dsec.UnauthenticatedError, admin.list))
-    assert root.keys.list(top) == []
+    assert top not in {key.project for key in root.keys.list()}
+    with pytest.raises(dsec.ConflictError, match="journals or jobs of an earlier project"):
+        root.projects.create(top)
 
 
 @pytest.mark.parametrize("quota", [{"sandboxes": 2}, {"cpus": 0.5}, {"memory_mb": 128}], ids=str)
