@@ -38,7 +38,7 @@ def test_a_deadline_moves_both_ways_and_a_fork_shares_it(create, busybox):
 def test_it_pauses_once_for_each_deadline(create, busybox):
     box = create(busybox, deadline=scaled(0.1), pause_at_deadline=True)
     assert becomes(box, "paused").paused_by == "caller"
-    assert output(box, "sleep 0.2; echo on") == "on\n"
+    assert output(box, "sleep 0.2; echo on") == "on"
     assert (box.state, box.info().deadline_at) == ("running", None)
     box.set_deadline(0.1)
     becomes(box, "paused")
@@ -50,7 +50,7 @@ def test_a_deadline_that_passes_in_a_pause_is_dropped(create, busybox):
     box.set_deadline(0.05)
     time.sleep(0.2)
     assert box.state == "paused"
-    assert output(box, "sleep 0.2; echo on") == "on\n"
+    assert output(box, "sleep 0.2; echo on") == "on"
 
 
 def test_a_deadline_outlives_a_restart(private_server):
