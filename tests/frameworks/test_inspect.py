@@ -29,7 +29,12 @@ def test_every_check_of_self_check_passes(agents, server, base):
     assert {name: text for name, text in failures.items() if text} == {}
 
 
-def test_an_eval_scores_samples_and_not_faults(agents, doomed_debian):
+def test_an_eval_scores_samples_and_not_faults(agents, doomed):
+    # Enough of Bash for Inspect's tool, and far quicker to import than Debian.
+    with doomed.client() as client, client.create("busybox") as box:
+        box.write("/bin/bash", '#!/bin/sh\nshift\nexec sh "$@"\n', 0o755)
+        box.pack_diff("small")
+    config = {"image": "small", "pull": False}
     samples = {
         "right": bash("cat /tmp/gift; touch /tmp/done", files={"/tmp/gift": "a present"}),
         "wrong": bash("echo \0", "exit 3"),
@@ -37,10 +42,10 @@ def test_an_eval_scores_samples_and_not_faults(agents, doomed_debian):
         "caught": {"calls": [["careless", WAIT]]},
     }
     process = agents.start_program(
-        doomed_debian, "inspect_eval.py", samples=samples, config={"pull": False}, max_samples=2
+        doomed, "inspect_eval.py", samples=samples, config=config, max_samples=2
     )
-    agents.started(doomed_debian, 2)
-    doomed_debian.kill_guests()
+    agents.started(doomed, 2)
+    doomed.kill_guests()
     report = agents.report(process)
     right, wrong, lost, caught = (report["samples"][name] for name in samples)
     assert right == {"error": None, "score": 1, "seen": ["a present"]}
@@ -51,7 +56,7 @@ def test_an_eval_scores_samples_and_not_faults(agents, doomed_debian):
         assert sample["score"] is None
     assert not any(lost["seen"])
     assert report["scored"] == 2
-    assert doomed_debian.client().list() == []
+    assert doomed.client().list() == []
 
 
 @slow
