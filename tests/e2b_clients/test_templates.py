@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import signal
-import uuid
 
 import pytest
 
@@ -13,6 +12,7 @@ import dsec
 import e2b
 from e2b import Template
 from harness import eventually, within
+from harness.cluster import Cluster
 from harness.oci import layout_of
 from harness.registry import PASSWORD, USER, Registry
 
@@ -294,6 +294,24 @@ def test_tags_and_listings(name, spawn, client):
 
 
 @pytest.mark.newest
+def test_a_builds_id_stands_for_a_tag(name, spawn):
+    def version(info):
+        return output(spawn(f"{name}:{info.build_id}"), "echo $V")
+
+    old = Template.build(on_base().set_envs({"V": "1"}), f"{name}:v")
+    assert [version(old), version(old)] == ["1", "1"]
+    new = Template.build(on_base().set_envs({"V": "2"}), f"{name}:v")
+    assert [version(old), version(new)] == ["1", "2"]
+    assert Template.assign_tags(f"{name}:{old.build_id}", "back").build_id == old.build_id
+    running = Template.build_in_background(on_base().run_cmd("sleep 600"), name)
+    with pytest.raises(e2b.SandboxException, match="does not exist"):
+        version(running)
+    Template.delete(name)
+    with pytest.raises(e2b.SandboxException, match="does not exist"):
+        version(old)
+
+
+@pytest.mark.newest
 def test_a_build_in_the_background_ends_with_its_template(name):
     info = Template.build_in_background(on_base().run_cmd("while echo on; do sleep .1; done"), name)
     eventually(lambda: "on" in Template.get_build_status(info).logs)
@@ -404,7 +422,40 @@ def test_pulling(private_server, busybox_archive, tmp_path, name):
     with pointed_at(own):
         build(Template().from_image(image), name)  # The project has it now.
         with pytest.raises(e2b.BuildException, match=r"^platform fault \(unavailable\)"):
-            build(Template().from_image(f"{registry.address}/{uuid.uuid4().hex}"), name)
+            build(Template().from_image(f"{registry.address}/other"), name)
+
+
+@pytest.mark.newest
+def test_other_projects_and_viewers(server, client, name):
+    def key(project, role):
+        return client.keys.create(secrets.token_hex(4), project=project, role=role).key
+
+    info = Template.build(on_base(), name)
+    api(server, "POST", "/v3/templates", {"name": name})
+    with pointed_at(server, key(client.projects.create(f"t{secrets.token_hex(6)}").name, "user")):
+        assert not Template.exists(name)
+        assert not Template.delete(name)
+        assert Template.get_build_status(info).status == "error"
+        assert drain(Template.list()) == []
+    viewer = key("default", "viewer")
+    offer = request(server, "GET", f"/templates/{name}/files/a", {"X-API-Key": e2b_key(viewer)})
+    assert offer[0] == 403
+    with pointed_at(server, viewer), pytest.raises(e2b.TemplateException, match="403"):
+        Template.delete(name)
+    assert Template.delete(name)
+
+
+@pytest.mark.newest
+def test_through_a_gateway(busybox_archive, tmp_path):
+    write(tmp_path, {"a": "copied"})
+    with Cluster(gateways=1) as cluster, cluster.client() as client, pointed_at(cluster):
+        client.images.import_(busybox_archive, "base")
+        build(on_base(tmp_path).copy("a", "/a").set_start_cmd("touch /b", "test -e /b"), "t")
+        with e2b.Sandbox.create("t") as sandbox:
+            snapshot = sandbox.create_snapshot()
+            assert drain(sandbox.list_snapshots()) == [snapshot]
+        with e2b.Sandbox.create(snapshot.snapshot_id) as copy:
+            assert (copy.files.read("/a"), copy.files.read("/b")) == ("copied", "")
 
 
 def test_the_interpreters_template_is_base(spawn):
@@ -424,6 +475,7 @@ def test_snapshots(name, spawn):
 
     copy = spawn(first.snapshot_id)
     assert (copy.files.read("/state"), copy.get_info().memory_mb) == ("one", 256)
+    assert output(copy, "echo $E2B_TEMPLATE_ID") == first.snapshot_id
     eventually(lambda: copy.files.read("/starts") == "\n\n")
     assert spawn(second.snapshot_id).files.read("/state") == "two"
     assert drain(sandbox.list_snapshots(limit=1)) == [second, first]

@@ -14,6 +14,7 @@ namespace {
 
 constexpr const char* kVariable = "DSEC_E2B_TEMPLATE";
 constexpr int kVersion = 1;
+constexpr size_t kMaxHints = 16384;
 constexpr std::string_view kImageTag = "latest";
 
 std::string UuidOf(std::string_view hex) {
@@ -112,10 +113,42 @@ Failure NoSuchTemplate(std::string_view text) {
 }
 
 Task<Entry> Catalog::Find(Caller caller, std::string text) {
-  const std::string name = Name::Of(text).Image();
-  Result<ImageInfo> image = co_await images_.Inspect(std::move(caller), name);
-  if (image) co_return EntryOf(std::move(*image));
-  co_return IsAbsence(image.error()) ? NoSuchTemplate(text) : Fail(image.error());
+  Name name = Name::Of(text);
+  if (IsBuildId(name.tag) && !name.id.empty()) return FindBuild(std::move(caller), std::move(name));
+  return FindImage(std::move(caller), name.Image(), std::move(text));
+}
+
+Task<Entry> Catalog::FindImage(Caller caller, std::string image, std::string asked) {
+  Result<ImageInfo> found = co_await images_.Inspect(std::move(caller), std::move(image));
+  if (found) co_return EntryOf(std::move(*found));
+  co_return IsAbsence(found.error()) ? NoSuchTemplate(asked) : Fail(found.error());
+}
+
+Task<Entry> Catalog::FindBuild(Caller caller, Name name) {
+  const std::string asked = name.Spelled();
+  const std::string key = caller.project + "\n" + asked;
+  const auto fits = [&](const Entry& entry) {
+    return entry.record.build == name.tag || entry.name.tag == name.tag;
+  };
+  if (const auto hint = hints_.find(key); hint != hints_.end()) {
+    Result<Entry> entry = co_await FindImage(caller, hint->second, asked);
+    if (entry ? fits(*entry) : entry.error().code != Code::kNotFound) co_return entry;
+  }
+  DSEC_CO_LET(const std::vector<Entry> entries, co_await List(caller, name.id));
+  if (const auto tagged = std::ranges::find_if(entries, fits); tagged != entries.end()) {
+    if (hints_.size() >= kMaxHints) hints_.clear();
+    hints_[key] = tagged->image.name;
+    co_return co_await FindImage(caller, tagged->image.name, asked);
+  }
+  Result<Entry> kept = co_await FindImage(caller, DraftName("kept", name.tag), asked);
+  if (!kept && kept.error().code != Code::kNotFound) co_return kept;
+  if (kept && kept->record.id == name.id && !entries.empty()) {
+    kept->record.build = name.tag;
+    co_return kept;
+  }
+  // Harbor waits for a build when it sees the words "does not exist".
+  co_return Fail(Code::kNotFound, NoSuchTemplate(asked).value().message +
+                                      ": the build does not exist, or is not ready");
 }
 
 Task<std::vector<Entry>> Catalog::List(Caller caller, std::string id) {
@@ -153,6 +186,12 @@ Task<> Catalog::Publish(Caller caller, Name name, ImageInfo image, Record record
   record.id = name.id;
   image.context.env[kVariable] = Encode(record);
   DSEC_CO_TRY(co_await images_.Name(caller, name.Image(), image));
+  co_return Ok();
+}
+
+Task<> Catalog::Keep(Caller caller, ImageInfo image, Record record) {
+  image.context.env[kVariable] = Encode(record);
+  DSEC_CO_TRY(co_await images_.Name(caller, DraftName("kept", record.build), image));
   co_return Ok();
 }
 

@@ -48,7 +48,7 @@ Result<Entry> EntryOf(ImageInfo image);
 std::string NewBuildId();
 bool IsBuildId(std::string_view text);
 
-// For an image that is not finished. Listings leave it out, and a clean-up removes it.
+// For an image that has no name of the user's. Listings leave it out, and a clean-up removes it.
 std::string DraftName(std::string_view purpose, std::string_view build);
 
 Failure NoSuchTemplate(std::string_view text);
@@ -57,17 +57,25 @@ class Catalog {
  public:
   explicit Catalog(ImageService& images) : images_(images) {}
 
+  // A build's id may stand in the place of a tag.
   Task<Entry> Find(Caller caller, std::string text);
   // Those with one id, or with any if it is empty. Newest first.
   Task<std::vector<Entry>> List(Caller caller, std::string id);
   // Whether a template or snapshot may be given this name.
   Task<> CheckName(Caller caller, Name name);
   Task<> Publish(Caller caller, Name name, ImageInfo image, Record record);
+  // Lets the build be found by its id after its tags have moved on, until the next clean-up.
+  Task<> Keep(Caller caller, ImageInfo image, Record record);
   // False if it was not there.
   Task<bool> Remove(Caller caller, std::string image);
 
  private:
+  Task<Entry> FindImage(Caller caller, std::string image, std::string asked);
+  Task<Entry> FindBuild(Caller caller, Name name);
+
   ImageService& images_;
+  // Where a build was last found, by project, template and build. It spares creates a listing.
+  std::map<std::string, std::string> hints_;
 };
 
 }  // namespace dsec::e2b::templates

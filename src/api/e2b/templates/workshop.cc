@@ -62,6 +62,7 @@ class Job {
       if (recipe_.ready.empty()) record.ready = base.record.ready;
     }
     DSEC_CO_TRY(co_await TryOut());
+    DSEC_CO_TRY(co_await workshop_.catalog.Keep(caller_, image, record));
     for (const std::string& tag : build_.tags) {
       DSEC_CO_TRY(CheckWanted());
       const Name name{record.id, tag};
