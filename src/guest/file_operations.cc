@@ -114,10 +114,10 @@ std::optional<std::string> LinkTarget(const std::string& path) {
 // Writes beside the file and renames, so that a transfer that fails leaves the old content.
 Result<> ReceiveFile(std::string path, const Message& request, Connection& connection) {
   if (path.ends_with('/')) return Fail(Code::kInvalidArgument, path + " names a directory");
-  DSEC_TRY(MakeDirs(AT_FDCWD, ParentOf(path), 0755));
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) return SystemFailure("write", path);
+  if (!exists) DSEC_TRY(MakeDirs(AT_FDCWD, ParentOf(path), 0755));
   if (exists && (!S_ISREG(old.st_mode) || old.st_nlink > 1)) {
     return Overwrite(path, request, connection);
   }

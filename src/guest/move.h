@@ -6,7 +6,7 @@
 
 namespace dsec::guest {
 
-// As rename(2), but makes the target's missing parents, and also moves a directory of the image.
+// As rename(2), but makes the target's missing parents.
 Result<> Move(const std::string& path, const std::string& target);
 
 }  // namespace dsec::guest

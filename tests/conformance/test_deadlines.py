@@ -56,7 +56,7 @@ def test_a_deadline_that_passes_in_a_pause_is_dropped(create, busybox):
 def test_a_deadline_outlives_a_restart(private_server):
     server = private_server()
     with server.client() as client:
-        late, soon = client.create_many(2, "busybox", deadline=600, pause_at_deadline=True)
+        late, soon = (client.create("busybox", deadline=600, pause_at_deadline=True) for _ in "ab")
         due = late.info().deadline_at
         soon.set_deadline(scaled(0.3))
         server.restart()

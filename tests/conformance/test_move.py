@@ -36,6 +36,7 @@ def test_a_move_that_cannot_be_made_changes_nothing(create, busybox):
         ("/w/file", "/w/dir", None, dsec.InvalidArgumentError),
         ("/w/dir", "/w/dir/inside", None, dsec.InvalidArgumentError),
         ("/w/file", "/w/new/", None, dsec.InvalidArgumentError),
+        ("/w/file", "/etc/passwd/below", None, dsec.InvalidArgumentError),
         ("/w/file", "", None, dsec.InvalidArgumentError),
         ("/w/file", "/w/other", "nobody", dsec.PermissionDeniedError),
     ]:
