@@ -6,15 +6,18 @@ source "$(dirname "$0")/common.sh"
 bash scripts/install.sh build run test
 (($# > 0)) || bash scripts/install.sh lint vm
 bash scripts/tools.sh
-# This mostly waits for the mirror and the disk.
+bash scripts/venv.sh
+# These mostly wait for the mirror and the disk.
 bash scripts/languages.sh &
 languages=$!
-bash scripts/venv.sh
 bash scripts/e2b_clients.sh &
 e2b_clients=$!
+bash scripts/frameworks.sh agents &
+frameworks=$!
 bash scripts/build.sh
 wait "$languages"
 wait "$e2b_clients"
+wait "$frameworks"
 (($# == 0)) || {
   as_root build/venv/bin/pytest "$@"
   exit

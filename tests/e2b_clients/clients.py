@@ -54,7 +54,15 @@ def run_with(old_client, server, *arguments):
         "DSEC_TEST_URL": server.url,
         "DSEC_TEST_API_KEY": server.api_key,
     }
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *arguments]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        f"--timeout={scaled(90)}",
+        *arguments,
+    ]
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     print(done.stdout, done.stderr)
     assert done.returncode == 0, f"tests failed with the client {old_client}"

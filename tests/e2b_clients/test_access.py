@@ -55,6 +55,17 @@ def test_a_token_opens_only_its_own_sandbox(server, sandbox):
     assert request(server, "GET", "/files?path=/etc/passwd", host)[0] == 401
 
 
+def test_a_token_alone_finds_its_sandbox(server, sandbox, spawn):
+    """Old clients leave the id out of some requests."""
+    spawn().files.write("/tmp/file", "another's")
+    sandbox.files.write("/tmp/file", "ours")
+    token, path = token_of(sandbox), "/files?path=/tmp/file"
+    assert request(server, "GET", path, {"X-Access-Token": token}) == (200, b"ours")
+    assert request(server, "GET", path, {"X-Access-Token": token[:-1] + "x"})[0] == 401
+    sandbox.kill()
+    assert request(server, "GET", "/health", {"X-Access-Token": token})[0] == 502
+
+
 def test_another_project_sees_nothing(server, client, sandbox):
     project = client.projects.create(f"t{secrets.token_hex(6)}").name
     with pointed_at(server, new_key(client, project)):

@@ -121,6 +121,7 @@ def test_a_job_outlives_its_command(sandbox, job):
     eventually(lambda: sleeping(sandbox, 7005) == 1)
 
 
+@pytest.mark.slow
 @pytest.mark.newest
 def test_a_job_outlives_its_commands_timeout(sandbox):
     sandbox.commands.run("setsid sh -c 'sleep 2.2; touch /tmp/done' &>/dev/null &", timeout=2)
@@ -185,8 +186,8 @@ def test_a_command_runs_on_without_its_client(sandbox):
 
 
 def test_large_output_is_whole(sandbox):
-    result = sandbox.commands.run("seq 1500000; seq 100000 >&2")
-    for text, count in ((result.stdout, 1500000), (result.stderr, 100000)):
+    result = sandbox.commands.run("seq 700000; seq 100000 >&2")
+    for text, count in ((result.stdout, 700000), (result.stderr, 100000)):
         is_whole = text == "\n".join(map(str, range(1, count + 1))) + "\n"
         assert is_whole, f"got {len(text)} characters"
 

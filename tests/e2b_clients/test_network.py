@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import e2b
-from harness import BASE_TAR, Relay
+from harness import Relay, busybox_tar
 from harness.hosts import PRIVATE, PUBLIC, SECOND, World
 
 from .clients import output, pointed_at
@@ -42,7 +42,7 @@ def world_server(folder, settings=""):
         world = stack.enter_context(World(folder))
         server = stack.enter_context(world.server(f"[node]\nmax_stall_share = 1\n{settings}"))
         with server.client() as client:
-            client.images.import_(BASE_TAR, "base")
+            client.images.import_(busybox_tar(folder / "busybox.tar"), "base")
         door = stack.enter_context(Door(server.url, listener))
         return SimpleNamespace(url=door.url, api_key=server.api_key)
 
@@ -56,9 +56,9 @@ def world_server(folder, settings=""):
 
 def reached(sandbox):
     script = (
-        f"for h in {' '.join(HOSTS)}; do curl -sfm 10 -o /dev/null $h/hello && echo $h; done; :"
+        f"for h in {' '.join(HOSTS)}; do wget -qO /dev/null http://$h/hello && echo $h; done; :"
     )
-    return output(sandbox, script).split()
+    return output(sandbox, script, shell=["/bin/sh", "-c"]).split()
 
 
 class TestWithTheDefaultPolicy:

@@ -202,15 +202,20 @@ def test_a_pause_keeps_files_and_processes(spawn, mark):
     assert command.wait().stdout == "still here\n"
 
 
+@pytest.mark.slow
 @pytest.mark.newest
-def test_a_paused_sandbox_outlives_its_timeout_and_can_be_killed(sandbox):
-    sandbox.set_timeout(2)
+def test_a_paused_sandbox_outlives_its_timeout(sandbox):
+    sandbox.set_timeout(3)
     assert sandbox.pause()
-    assert not sandbox.pause()
-    time.sleep(2.5)
+    time.sleep(3.5)
     assert is_paused(sandbox)
     assert output(sandbox.connect(), "echo back") == "back"
+
+
+@pytest.mark.newest
+def test_a_paused_sandbox_can_be_killed(sandbox):
     assert Sandbox.pause(sandbox.sandbox_id)
+    assert not sandbox.pause()
     assert sandbox.kill()
 
 

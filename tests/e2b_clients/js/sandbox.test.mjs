@@ -31,7 +31,8 @@ test('create, inspect and kill', async (t) => {
   assert.equal(await Sandbox.kill(sandbox.sandboxId), false)
   assert.equal(await sandbox.isRunning(), false)
   await assert.rejects(sandbox.getInfo(), e2b.NotFoundError)
-  await assert.rejects(sandbox.commands.run('true'), /was not found|not running/)
+  const gone = newest ? e2b.SandboxNotRunningError : e2b.TimeoutError
+  await assert.rejects(sandbox.commands.run('true'), gone)
 })
 
 test('a wrong key, and a missing template', async () => {
