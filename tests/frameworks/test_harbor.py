@@ -215,9 +215,7 @@ def test_missing_images_are_pulled(agents, server, busybox_archive, tmp_path):
     assert outcomes(trials) == {"from": 1, "named": 1}
 
 
-@slow
-def test_harbors_e2b_environment_works_unchanged(agents, doomed_debian):
-    server = doomed_debian
+def test_harbors_e2b_environment_works_unchanged(agents, server, client, base):
     task(agents, "right", SOLVE)
     task(agents, "wrong", "true", "")
     shutil.copytree(ROOT / "examples/tasks/python-intervals", agents.folder / "tasks/intervals")
@@ -230,4 +228,5 @@ def test_harbors_e2b_environment_works_unchanged(agents, doomed_debian):
     }
     trials = finish(agents, start(agents, server, "--env", "e2b", "--agent", "oracle", **variables))
     assert outcomes(trials) == {"right": 1, "wrong": 0, "intervals": 1}
-    assert server.client().list() == []
+    ours = client.list(labels={"environment_name": "intervals"}, include_ended=True)
+    assert {box.state for box in ours} == {"stopped"}
