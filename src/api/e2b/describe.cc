@@ -40,8 +40,7 @@ std::string TemplateOf(const SandboxInfo& info) {
 Json DescribeSession(const Call& call, const Tokens& tokens, const SandboxInfo& info) {
   JsonObject fields = NamingFields(info);
   fields.Add("domain", DomainFor(call)).Add("envdAccessToken", tokens.Access(info.id));
-  if (!info.labels.contains(label::kPublic))
-    fields.Add("trafficAccessToken", tokens.Traffic(info.id));
+  fields.Add("trafficAccessToken", tokens.Traffic(info.id));
   return fields.Finish();
 }
 

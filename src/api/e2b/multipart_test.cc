@@ -39,7 +39,8 @@ Task<> ReadForm(Multipart& form, Files& files) {
 
 Result<> Parse(std::string_view body, size_t piece_size, Files& files) {
   Pieces pieces(body, piece_size);
-  Multipart form(pieces, Multipart::BoundaryIn(R"(multipart/form-data; charset=x; boundary="b;1")"));
+  Multipart form(pieces,
+                 Multipart::BoundaryIn(R"(multipart/form-data; charset=x; boundary="b;1")"));
   return Loop().Run(ReadForm(form, files));
 }
 

@@ -14,14 +14,12 @@ namespace {
 Result<> CheckAccess(const http::Request& request, const Tokens& tokens, const SandboxInfo& info,
                      int port) {
   if (IsSameToken(request.Header("X-Access-Token"), tokens.Access(info.id))) return {};
-  if (port == kInterpreterPort)
-    return Fail(Code::kUnauthenticated, "send the sandbox's token as X-Access-Token");
-  if (info.labels.contains(label::kPublic) ||
-      IsSameToken(request.Header("E2B-Traffic-Access-Token"), tokens.Traffic(info.id))) {
+  // The interpreter runs any code, so it is never public. Its clients send one token or the other.
+  const bool is_public = info.labels.contains(label::kPublic) && port != kInterpreterPort;
+  if (is_public || IsSameToken(request.Header("E2B-Traffic-Access-Token"), tokens.Traffic(info.id)))
     return {};
-  }
-  return Fail(Code::kPermissionDenied,
-              "the sandbox is private: send its token as E2B-Traffic-Access-Token");
+  return Fail(port == kInterpreterPort ? Code::kUnauthenticated : Code::kPermissionDenied,
+              "the port is private: send the sandbox's token as E2B-Traffic-Access-Token");
 }
 
 // The workload gets none of what opens the platform.
