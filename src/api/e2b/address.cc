@@ -49,7 +49,10 @@ Address AddressOf(const http::Request& request) {
     const int port = PortIn(label.substr(0, dash));
     return {port == kEnvdPort ? kEnvd : kPort, std::string(label.substr(dash + 1)), "", port};
   }
-  const std::string sandbox(request.Header("E2b-Sandbox-Id"));
+  const std::string_view token = request.Header("X-Access-Token");
+  std::string sandbox(request.Header("E2b-Sandbox-Id"));
+  if (sandbox.empty() && IsSandboxId(token.substr(0, token.find('.'))))
+    sandbox = token.substr(0, token.find('.'));
   const std::string_view port = request.Header("E2b-Sandbox-Port");
   if (!sandbox.empty() && !port.empty() && PortIn(port) != kEnvdPort)
     return {kPort, sandbox, "", PortIn(port)};

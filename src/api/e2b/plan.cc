@@ -172,6 +172,9 @@ json::object NativeSpec(Wishes wishes, const Template& from, const ImageInfo& im
     spec["cwd"] = "/root";
   wishes.labels[label::kTemplate] = wishes.template_id;
   wishes.labels[label::kTimeout] = fmt::format("{:.0f}", wishes.timeout);
+  const std::string user = image.context.user.substr(0, image.context.user.find(':'));
+  for (const char* name : {"USER", "LOGNAME"})
+    wishes.env.try_emplace(name, user.empty() ? "root" : user);
   wishes.env.try_emplace("E2B_SANDBOX", "true");
   wishes.env.try_emplace("E2B_TEMPLATE_ID", wishes.template_id);
   spec["labels"] = json::value_from(wishes.labels);

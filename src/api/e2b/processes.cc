@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <boost/json/serialize.hpp>
+#include <charconv>
 #include <csignal>
 #include <cstring>
 
@@ -71,8 +72,13 @@ Result<Command> CommandIn(const json::object& request, const Rpc& rpc) {
     DSEC_LET(command.terminal, SizeIn(request));
     command.keep_input_open = true;
   }
-  const int64_t milliseconds = ParseInt(rpc.Head().Header("Connect-Timeout-Ms")).value_or(0);
-  if (milliseconds > 0) command.timeout = static_cast<double>(milliseconds) / 1000;
+  const std::string_view limit = rpc.Head().Header("Connect-Timeout-Ms");
+  double milliseconds = 0;
+  const auto [end, error] = std::from_chars(limit.begin(), limit.end(), milliseconds);
+  if (!limit.empty() && (error != std::errc() || end != limit.end())) {
+    return Fail(Code::kInvalidArgument, "Connect-Timeout-Ms must be a number");
+  }
+  if (milliseconds != 0) command.timeout = milliseconds / 1000;
   return command;
 }
 
@@ -80,16 +86,24 @@ Task<std::string> WorkingDirectory(Rpc& rpc, const ProcessContext& context) {
   const bool as_root = context.user.empty() || context.user == "root";
   const bool at_home =
       rpc.info.labels.contains(label::kAtHome) && !(as_root && rpc.info.context.cwd == "/root");
-  if (context.cwd.empty() && !at_home) {
-    if (!as_root) DSEC_CO_TRY(co_await FindLogin(rpc.sandboxes, rpc.Box(), context.user));
-    co_return "";
-  }
+  if (context.cwd.empty() && !at_home) co_return "";
   DSEC_CO_LET(const FileRef place,
               co_await Locate(rpc.sandboxes, rpc.Box(), context.cwd, context.user));
   if (!context.cwd.empty()) co_return place.path;
   // An account such as nobody has a home that is not there.
   const Result<FileInfo> home = co_await rpc.sandboxes.Stat(rpc.Box(), place);
   co_return home ? place.path : "/";
+}
+
+// Those of the sandbox's own user are in its environment already.
+Task<> NameUser(Rpc& rpc, ProcessContext& context) {
+  UserInfo login{.name = context.user};
+  if (login.name.empty()) co_return Ok();
+  if (login.name != "root") {
+    DSEC_CO_LET(login, co_await FindLogin(rpc.sandboxes, rpc.Box(), context.user));
+  }
+  for (const char* name : {"USER", "LOGNAME"}) context.env.try_emplace(name, login.name);
+  co_return Ok();
 }
 
 // The latest that the selector at `pointer` names.
@@ -190,6 +204,7 @@ Task<> Processes::Serve(Rpc& rpc, std::string_view method) {
 
 Task<> Processes::Start(Rpc& rpc, const json::object& request) {
   DSEC_CO_LET(Command command, CommandIn(request, rpc));
+  DSEC_CO_TRY(co_await NameUser(rpc, command.context));
   DSEC_CO_LET(command.context.cwd, co_await WorkingDirectory(rpc, command.context));
   Result<ProcessInfo> process = co_await rpc.sandboxes.Spawn(rpc.Box(), std::move(command));
   // To the clients "not found" would be about the process.

@@ -13,7 +13,8 @@ class Tokens {
  public:
   static Result<Tokens> Open(const std::string& data_dir);
 
-  std::string Access(std::string_view id) const { return Derive("access", id); }
+  // It starts with the id and a dot, since older clients send nothing else.
+  std::string Access(const std::string& id) const { return id + "." + Derive("access", id); }
   std::string Traffic(std::string_view id) const { return Derive("traffic", id); }
 
   // The live sandbox whose token signed a request for /files; empty for none. Such a URL names no
