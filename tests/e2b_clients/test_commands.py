@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -201,6 +202,16 @@ def test_output_beyond_what_a_sandbox_keeps_is_whole(sandbox):
         command, on_stdout=lambda text: sizes.append(len(text)), retain_output=False, timeout=0
     )
     assert sum(sizes) == 200 << 20
+
+
+@pytest.mark.slow
+@pytest.mark.newest
+def test_output_waits_for_a_slow_reader(sandbox):
+    sizes = []
+    command = sandbox.commands.run("head -c 100M /dev/zero", background=True, retain_output=False)
+    time.sleep(3)
+    command.wait(on_stdout=lambda text: sizes.append(len(text)))
+    assert sum(sizes) == 100 << 20
 
 
 @pytest.mark.slow

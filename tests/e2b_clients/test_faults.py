@@ -61,7 +61,8 @@ def test_everything_outlives_the_server(own, mark):
     assert sandbox.get_info() == before
     assert request(own, "GET", url)[0] == 200
     (info,) = sandbox.commands.list()
-    assert (info.pid, info.args[-1]) == (command.pid, script)
+    # Its arguments are known only as one line now.
+    assert info.pid == command.pid and script in info.cmd
     again = sandbox.commands.connect(command.pid)
     again.send_stdin("this\n")
     with pytest.raises(CommandExitException) as ended:

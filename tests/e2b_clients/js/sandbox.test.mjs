@@ -31,7 +31,7 @@ test('create, inspect and kill', async (t) => {
   assert.equal(await Sandbox.kill(sandbox.sandboxId), false)
   assert.equal(await sandbox.isRunning(), false)
   await assert.rejects(sandbox.getInfo(), e2b.NotFoundError)
-  const gone = newest ? e2b.SandboxNotRunningError : e2b.TimeoutError
+  const gone = newest ? e2b.SandboxNotRunningError : e2b.NotFoundError
   await assert.rejects(sandbox.commands.run('true'), gone)
 })
 
