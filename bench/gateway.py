@@ -29,7 +29,13 @@ COMMANDS = 3000
 @contextlib.contextmanager
 def _simulated(cluster: Any) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="dsec-simulated.", dir="/dev/shm") as folder:
-        command = [SIMULATOR, str(NODES), cluster.etcd.urls[0], cluster.folder / "secret", folder]
+        command = [
+            str(SIMULATOR),
+            str(NODES),
+            cluster.etcd.urls[0],
+            cluster.folder / "secret",
+            folder,
+        ]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             try:
                 if not process.stdout or not process.stdout.readline():

@@ -218,12 +218,14 @@ Result<std::string> MachineTools() {
 HostCheck Acceleration(const Settings& settings) {
   const std::optional<Accelerator> known = vm::Foundry::KnownAccelerator(settings);
   if (!known) {
-    return {"accelerator", Status::kWarning, "/dev/kvm opens, but no machine has been booted under it yet",
+    return {"accelerator", Status::kWarning,
+            "/dev/kvm opens, but no machine has been booted under it yet",
             "run `dsec doctor --try-kvm`, or let the first virtual machine try"};
   }
   const std::string detail = known->name + ": " + known->reason;
   if (known->name == "kvm") return {"accelerator", Status::kOk, detail};
-  return {"accelerator", Status::kWarning, detail, "virtual machines are several times faster on a host with KVM"};
+  return {"accelerator", Status::kWarning, detail,
+          "virtual machines are several times faster on a host with KVM"};
 }
 
 }  // namespace
@@ -256,7 +258,9 @@ std::vector<HostCheck> CheckHost(const Settings& settings, bool try_kvm) {
         Judge("trial sandbox", TrialSandbox(settings, try_kvm),
               "dsec needs Linux 6.1 or newer, user namespaces, and the host's real root"));
   }
-  findings.push_back(Judge("virtual machines", MachineTools(), "install qemu-system-x86, qemu-utils, e2fsprogs and kmod", Status::kWarning));
+  findings.push_back(Judge("virtual machines", MachineTools(),
+                           "install qemu-system-x86, qemu-utils, e2fsprogs and kmod",
+                           Status::kWarning));
   findings.push_back(Acceleration(settings));
   findings.push_back(Judge("network rules", TrialSteering(), "use a kernel with CONFIG_BPF_SYSCALL",
                            Status::kWarning));

@@ -43,6 +43,7 @@ Task<Socket> Dial(Loop& loop, std::string address, double seconds) {
 
 std::string Trip::Begin(std::string_view method, std::string_view target) {
   parser_.Reset();
+  interim_ = 0;
   if (method == "HEAD") parser_.ExpectNoBody();
   std::string head;
   head.reserve(1024);
@@ -75,16 +76,29 @@ Task<> Trip::Advance(std::string& body, const Patience& patience) {
   co_return *count == 0 ? parser_.FeedEnd() : Ok();
 }
 
-Task<> Trip::ReadHead(const Patience& patience) {
+Task<> Trip::AdvanceHead(const Patience& patience) {
+  constexpr int kMostInterim = 16;
   std::string no_body;
-  while (!parser_.HasHead()) {
-    DSEC_CO_TRY(co_await Advance(no_body, patience));
-    const bool interim = parser_.HasHead() && Head().status < 200 && Head().status != 101;
-    if (!interim) continue;
-    parser_.Reset();
-    co_await Sleep(0);
-  }
+  DSEC_CO_TRY(co_await Advance(no_body, patience));
+  if (!parser_.HasHead() || Head().status >= 200 || Head().status == 101) co_return Ok();
+  if (++interim_ > kMostInterim)
+    co_return Fail(Code::kUnavailable, "it sends only interim responses");
+  parser_.Reset();
   co_return Ok();
+}
+
+Task<> Trip::ReadHead(const Patience& patience) {
+  while (!parser_.HasHead()) DSEC_CO_TRY(co_await AdvanceHead(patience));
+  co_return Ok();
+}
+
+Task<bool> Trip::HasRefused() {
+  const Patience none{0};
+  while (!parser_.HasHead() && (HasInput() || !received_.empty())) {
+    const Result<> advanced = co_await AdvanceHead(none);
+    if (!advanced) co_return advanced.error().system_error != ETIMEDOUT;
+  }
+  co_return parser_.HasHead() && Head().status >= 300;
 }
 
 Task<std::string> Trip::Read(const Patience& patience) {

@@ -41,6 +41,9 @@ class Trip {
   // Ends `head`, sends it with `body`, and returns the response's body.
   Task<std::string> Fetch(std::string head, std::string_view body, const Patience& patience);
 
+  // While a request is being sent: the server has hung up, or answered with no success. Never
+  // waits.
+  Task<bool> HasRefused();
   bool HasEnded() const { return parser_.IsDone(); }
   // The server has answered or hung up.
   bool HasInput() const { return channel_.HasInput(); }
@@ -53,9 +56,12 @@ class Trip {
   friend class Client;
   // Parses what has arrived, or else waits for more.
   Task<> Advance(std::string& body, const Patience& patience);
+  // The same before the head is whole. It passes over interim responses.
+  Task<> AdvanceHead(const Patience& patience);
 
   std::shared_ptr<const Origin> origin_;
   Channel channel_;
+  int interim_ = 0;
   ResponseParser parser_;
   std::string received_;
   bool spoilt_ = false;

@@ -108,9 +108,11 @@ Task<> Connection::Send(Response response) {
   std::string unread;
   if (reusable_ && !ParseBuffered(unread)) reusable_ = false;
   stream_head_.reset();
-  std::string bytes = HeadOf(
-      response,
-      response.status == 204 ? "" : fmt::format("Content-Length: {}\r\n", response.body.size()));
+  std::string bytes =
+      HeadOf(response, response.status == 204
+                           ? ""
+                           : fmt::format("Content-Length: {}\r\n",
+                                         response.unsent_size.value_or(response.body.size())));
   if (Head().method == "HEAD") co_return co_await Transmit(bytes);
   if (response.body.size() > kLargeBuffer) {
     DSEC_CO_TRY(co_await Transmit(bytes));

@@ -42,7 +42,8 @@ struct Response {
   int status = 200;
   std::string_view content_type;
   std::string body;
-  Pairs headers;  // Written as they are, so never with a line break.
+  Pairs headers;                        // Written as they are, so never with a line break.
+  std::optional<uint64_t> unsent_size;  // For a HEAD: of the body that a GET would have had.
 };
 
 bool EqualIgnoringCase(std::string_view a, std::string_view b);

@@ -63,12 +63,13 @@ class Forwarding {
       if (more && !chunked && size <= kSmallRequest) continue;
       const Result<> sent = co_await trip_.Send(bytes, hop_.patience);
       bytes.clear();
+      if (sent && !more) break;
       // A server that refuses says why without reading on.
-      if ((!sent || more) && trip_.HasInput()) {
-        trip_.Spoil();
-        break;
-      }
-      if (!sent) co_return Blame(sent.error());
+      DSEC_CO_LET(const bool refused, co_await trip_.HasRefused());
+      if (!sent && !refused && trip_.Head().status == 0) co_return Blame(sent.error());
+      if (sent && !refused) continue;
+      trip_.Spoil();
+      break;
     }
     co_return Ok();
   }
@@ -85,6 +86,7 @@ class Forwarding {
       Result<std::string> body = co_await trip_.ReadAll(hop_.patience);
       if (!body) co_return Blame(body.error());
       response.body = std::move(*body);
+      if (exchange_.Head().method == "HEAD") response.unsent_size = head.content_length;
       co_return co_await exchange_.Send(std::move(response));
     }
     exchange_.Stream(std::move(response));
@@ -92,6 +94,7 @@ class Forwarding {
     while (true) {
       const Result<std::string> piece = co_await trip_.Read(hop_.patience);
       if (!piece) co_return Blame(piece.error());
+      if (piece->empty() && hop_.confirm) co_return co_await hop_.confirm();
       if (piece->empty()) co_return Ok();
       DSEC_CO_TRY(co_await exchange_.Write(*piece));
     }

@@ -17,7 +17,9 @@ struct Hop {
   Patience patience;                  // It also ends when the client leaves.
   // What the client is told of a failure of the other server's.
   std::function<Error(const Error&)> blame;
-  std::function<void()> on_answer;  // May be empty.
+  std::function<void()> on_answer;  // May be empty, like the next.
+  // Asked at the end of a streamed body, which a server's death can look like.
+  std::function<Task<>()> confirm;
 };
 
 // Passes a client's request on and the response back, in flat memory, with upgrades. The other

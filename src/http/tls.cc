@@ -64,7 +64,7 @@ Result<> Tls::Present(const Certificate& own) {
 
 Result<std::shared_ptr<const Tls>> Tls::ForServer(const Certificate& own, std::string secret,
                                                   std::string name) {
-  const auto tls = std::make_shared<Tls>(std::move(secret), std::move(name));
+  auto tls = std::make_shared<Tls>(std::move(secret), std::move(name));
   DSEC_TRY(tls->Present(own));
   if (tls->WantsPeer()) SSL_CTX_set_psk_server_callback(tls->context_.get(), FindKey);
   return tls;
@@ -72,7 +72,7 @@ Result<std::shared_ptr<const Tls>> Tls::ForServer(const Certificate& own, std::s
 
 Result<std::shared_ptr<const Tls>> Tls::ForClient(const std::string& authority,
                                                   const Certificate& own) {
-  const auto tls = std::make_shared<Tls>("", "");
+  auto tls = std::make_shared<Tls>("", "");
   SSL_CTX* context = tls->context_.get();
   DSEC_TRY(tls->Present(own));
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
@@ -83,7 +83,7 @@ Result<std::shared_ptr<const Tls>> Tls::ForClient(const std::string& authority,
 }
 
 Result<std::shared_ptr<const Tls>> Tls::ForPeer(std::string secret) {
-  const auto tls = std::make_shared<Tls>(std::move(secret), "");
+  auto tls = std::make_shared<Tls>(std::move(secret), "");
   SSL_CTX* context = tls->context_.get();
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");

@@ -37,7 +37,8 @@ class TreeStreamTest : public testing::Test {
     return ReadTree(stream.Get(), OpenDir(AT_FDCWD, folder + "/to")->Get());
   }
   bool OutsideIsUntouched() const {
-    return ListDir(AT_FDCWD, folder + "/outside")->empty() && ListDir(AT_FDCWD, folder)->size() == 3;
+    return ListDir(AT_FDCWD, folder + "/outside")->empty() &&
+           ListDir(AT_FDCWD, folder)->size() == 3;
   }
 
   const std::string folder = testing::TempDir() + "dsec-" + RandomHex(8);

@@ -87,7 +87,7 @@ class E2bApi : public http::Handler {
     if (address.kind == kUpload) co_return co_await templates_->TakeUpload(exchange);
     if (address.kind == kPort) {
       DSEC_CO_LET(const SandboxRef box, FindLive(request, address.sandbox));
-      co_return co_await ServePort(exchange, parts_, box, address.port);
+      co_return co_await ServePort(exchange, parts_, strangers_, box, address.port);
     }
     DSEC_CO_LET(http::Pairs query, http::ParseQuery(request.query));
     if (address.kind == kEnvd)
@@ -106,10 +106,9 @@ class E2bApi : public http::Handler {
 
   Result<SandboxRef> Admit(const http::Request& request, const std::string& id,
                            const http::Pairs& query) const {
-    if (!id.empty()) {
-      DSEC_LET(SandboxRef box, FindLive(request, id));
-      if (IsSameToken(request.Header("X-Access-Token"), tokens_.Access(id))) return box;
-    }
+    const std::string project = tokens_.ProjectIn(request.Header("X-Access-Token"), id);
+    if (!project.empty()) return SandboxRef{{.project = project, .request_id = request.id}, id};
+    if (!id.empty()) DSEC_TRY(FindLive(request, id));
     if (request.path != "/files") {
       return Fail(Code::kUnauthenticated,
                   "send the sandbox's id as E2b-Sandbox-Id, and its token as X-Access-Token");
@@ -168,6 +167,7 @@ class E2bApi : public http::Handler {
   Parts parts_;
   Authenticator authenticate_;
   http::Handler& rest_;
+  Strangers strangers_{settings_.server};
   Processes processes_;
   Watchers watchers_;
 };

@@ -29,6 +29,13 @@ Task<SandboxInfo> GetLive(SandboxService& sandboxes, SandboxRef box) {
                  fmt::format("{} is {}: {}", info.id, NameOf(info.state), info.reason));
 }
 
+// A native request would resume it, and without a new timeout.
+Task<SandboxInfo> GetRunning(SandboxService& sandboxes, SandboxRef box) {
+  DSEC_CO_LET(SandboxInfo info, co_await GetLive(sandboxes, std::move(box)));
+  if (info.state == SandboxState::kRunning) co_return info;
+  co_return Fail(Code::kConflict, "the sandbox is paused; connect to it first");
+}
+
 Result<> RefuseForgetting(bool keep_memory) {
   if (keep_memory) return {};
   return Fail(Code::kUnsupported,
@@ -76,6 +83,7 @@ Task<> Connect(Call& call, const Parts& parts) {
   DSEC_CO_TRY(RefuseForgetting(keep_memory));
   DSEC_CO_LET(const SandboxInfo info, co_await GetLive(parts.sandboxes, call.Box()));
   const bool paused = info.state == SandboxState::kPaused;
+  if (paused && timeout <= 0) co_return Fail(Code::kInvalidArgument, "timeout must be above 0");
   // One that was made natively, without a deadline, gets none.
   const bool timed = info.deadline_at || info.labels.contains(label::kTemplate);
   if (timed && (paused || info.deadline_at < WallTime() + timeout)) {
@@ -115,7 +123,7 @@ Task<> Fork(Call& call, const Parts& parts) {
   int count = 1;
   DSEC_CO_TRY(Fields(body).Optional("timeout", timeout).Optional("count", count).Finish());
   if (timeout <= 0) co_return Fail(Code::kInvalidArgument, "timeout must be above 0");
-  DSEC_CO_LET(const SandboxInfo info, co_await GetLive(parts.sandboxes, call.Box()));
+  DSEC_CO_LET(const SandboxInfo info, co_await GetRunning(parts.sandboxes, call.Box()));
   DSEC_CO_LET(const auto copies, co_await parts.sandboxes.Fork(call.Box(), OpIdOf(call.Head()),
                                                                count, info.backend != "container"));
   std::vector<Json> results;
@@ -131,6 +139,7 @@ Task<> Fork(Call& call, const Parts& parts) {
 Task<> SetNetwork(Call& call, const Parts& parts) {
   DSEC_CO_LET(const json::object body, co_await call.ReadObject());
   DSEC_CO_LET(auto rules, PlanNetwork(body, call.GetSettings().e2b));
+  DSEC_CO_TRY(co_await GetRunning(parts.sandboxes, call.Box()));
   DSEC_CO_TRY(co_await parts.sandboxes.SetNetwork(call.Box(), std::move(rules)));
   co_return co_await call.ReplyEmpty();
 }
@@ -186,7 +195,9 @@ Task<> ServeControl(Call& call, const Parts& parts) {
 }
 
 Task<SandboxInfo> Awaken(SandboxService& sandboxes, SandboxRef box) {
-  DSEC_CO_LET(SandboxInfo info, co_await GetLive(sandboxes, box));
+  Result<SandboxInfo> found = co_await GetLive(sandboxes, box);
+  if (!found && found.error().code == Code::kNotFound) co_return NotRunning(box.id);
+  DSEC_CO_LET(SandboxInfo info, std::move(found));
   // One that was made natively resumes on use, as it always does.
   if (info.state != SandboxState::kPaused || !info.labels.contains(label::kTemplate))
     co_return info;

@@ -39,7 +39,8 @@ std::string TemplateOf(const SandboxInfo& info) {
 
 Json DescribeSession(const Call& call, const Tokens& tokens, const SandboxInfo& info) {
   JsonObject fields = NamingFields(info);
-  fields.Add("domain", DomainFor(call)).Add("envdAccessToken", tokens.Access(info.id));
+  fields.Add("domain", DomainFor(call))
+      .Add("envdAccessToken", tokens.Access(info.id, info.project));
   fields.Add("trafficAccessToken", tokens.Traffic(info.id));
   return fields.Finish();
 }
@@ -77,7 +78,8 @@ Json DescribeDetail(const Call& call, const Tokens& tokens, const SandboxInfo& i
   lifecycle.Add("autoResume", info.labels.contains(label::kAutoResume));
   JsonObject fields = ListedFields(info, call.GetSettings());
   fields.Add("domain", DomainFor(call)).Add("allowInternetAccess", internet);
-  if (call.Who().role >= Role::kUser) fields.Add("envdAccessToken", tokens.Access(info.id));
+  if (call.Who().role >= Role::kUser)
+    fields.Add("envdAccessToken", tokens.Access(info.id, info.project));
   return fields.Add("network", network.Finish()).Add("lifecycle", lifecycle.Finish()).Finish();
 }
 

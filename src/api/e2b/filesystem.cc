@@ -55,7 +55,10 @@ Task<> MakeDir(Rpc& rpc, const FileRef& place) {
 
 // Each directory is followed by what is in it.
 Task<> ListDir(Rpc& rpc, const FileRef& top, int depth) {
-  constexpr size_t kMostEntries = 200'000;
+  // The workload chooses the names, and JSON can make each of their bytes six.
+  constexpr size_t kMostBytes = 16 << 20;
+  constexpr size_t kOtherBytes = 64;
+  size_t bytes = 0;
   struct Unvisited {
     FileInfo file;
     std::string path;
@@ -77,11 +80,12 @@ Task<> ListDir(Rpc& rpc, const FileRef& top, int depth) {
       continue;  // Just removed.
     if (!files) co_return Fail(files.error());
     std::ranges::sort(*files, std::greater(), &FileInfo::name);
-    for (const FileInfo& file : *files)
+    for (const FileInfo& file : *files) {
+      bytes += kOtherBytes + directory.path.size() + (2 * file.name.size()) + file.target.size() +
+               file.owner.size() + file.group.size();
+      if (bytes > kMostBytes)
+        co_return Fail(Code::kLimitExceeded, "a listing's names may take 16 MiB");
       stack.push_back({file, directory.path + file.name, next.depth + 1});
-    if (entries.size() + stack.size() > kMostEntries) {
-      co_return Fail(Code::kLimitExceeded,
-                     fmt::format("a listing has at most {} entries", kMostEntries));
     }
   }
   co_return co_await rpc.Send(JsonObject().Add("entries", entries).Finish());

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include "base/loop.h"
+
 namespace dsec::e2b {
 namespace {
 
@@ -19,6 +21,7 @@ class Inflater : public ByteSource {
     constexpr size_t kPiece = 256 << 10;
     std::string piece;
     while (piece.empty()) {
+      co_await Sleep(0);  // A few bytes can unpack to gigabytes that nobody waits to write.
       // With its output full, zlib may have more without any input.
       if (stream_.avail_in == 0 && (whole_ || stream_.avail_out != 0 || stream_.total_out == 0)) {
         DSEC_CO_LET(input_, co_await packed_.Read());

@@ -92,6 +92,7 @@ Task<std::string> WorkingDirectory(Rpc& rpc, const ProcessContext& context) {
   if (!context.cwd.empty()) co_return place.path;
   // An account such as nobody has a home that is not there.
   const Result<FileInfo> home = co_await rpc.sandboxes.Stat(rpc.Box(), place);
+  if (!home && home.error().code != Code::kNotFound) co_return Fail(home.error());
   co_return home ? place.path : "/";
 }
 
@@ -167,6 +168,14 @@ Task<> ActOnProcess(Rpc& rpc, std::string_view method, const json::object& reque
   co_return co_await rpc.sandboxes.Signal(rpc.Box(), process.id, "", kills ? SIGKILL : SIGTERM);
 }
 
+// As in E2B, a pause ends the stream, and the client connects again afterwards.
+Task<> KeepAlive(Rpc& rpc) {
+  DSEC_CO_LET(const SandboxInfo now, co_await rpc.sandboxes.Get(rpc.Box()));
+  if (now.state == SandboxState::kPaused && now.labels.contains(label::kTemplate))
+    co_return NotRunning(now.id);
+  co_return co_await rpc.Send(Event("keepalive", JsonObject().Finish()));
+}
+
 Json DataEvent(const OutputChunk& chunk, bool terminal) {
   const char* stream = chunk.stream == Stream::kStdout ? "stdout" : "stderr";
   return Event("data", JsonObject().Add(terminal ? "pty" : stream, ToBase64(chunk.bytes)).Finish());
@@ -218,7 +227,8 @@ Task<> Processes::Start(Rpc& rpc, const json::object& request) {
 Task<> Processes::Reconnect(Rpc& rpc, const json::object& request) {
   DSEC_CO_LET(ProcessInfo process, co_await Select(rpc, request, "process", true));
   // One that has ended is still there for a client that has not had its end.
-  if (!process.running && !memos_.contains(rpc.info.id + process.id)) {
+  const auto memo = memos_.find(rpc.info.id + process.id);
+  if (memo != memos_.end() && memo->second->ended) {
     co_return Fail(Code::kNotFound, fmt::format("no process with pid {} is running", process.pid));
   }
   co_return co_await Follow(rpc, std::move(process), false);
@@ -237,12 +247,13 @@ Task<> Processes::Follow(Rpc& rpc, ProcessInfo process, bool from_start) {
     if (rpc.ClientGone()) co_return Ok();
     if (const auto* result = std::get_if<CommandResult>(&event)) {
       Forget(key);
+      Remember(key, {})->ended = true;
       if (result->outcome == Outcome::kTimeout) co_return PastDeadline();
       co_return co_await rpc.Send(EndEvent(*result));
     }
     const auto* chunk = std::get_if<OutputChunk>(&event);
     if (chunk == nullptr) {
-      DSEC_CO_TRY(co_await rpc.Send(Event("keepalive", JsonObject().Finish())));
+      DSEC_CO_TRY(co_await KeepAlive(rpc));
       continue;
     }
     const auto stream = static_cast<size_t>(chunk->stream);

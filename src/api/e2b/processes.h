@@ -21,6 +21,7 @@ class Processes {
     Json config;
     std::array<int64_t, 2> delivered{};  // By stream.
     int64_t serial = 0;
+    bool ended = false;  // A client has been told so.
   };
 
   Task<> Start(Rpc& rpc, const boost::json::object& request);

@@ -27,8 +27,8 @@ std::optional<double> ParseTime(const std::string& text) {
   if (rest == nullptr) return std::nullopt;
   double fraction = 0;
   if (*rest == '.') {
-    for (double worth = 0.1; *++rest >= '0' && *rest <= '9'; worth /= 10)
-      fraction += worth * (*rest - '0');
+    double worth = 1;
+    for (++rest; *rest >= '0' && *rest <= '9'; ++rest) fraction += (worth /= 10) * (*rest - '0');
   }
   tm zone{};
   rest = strptime(rest, "%z", &zone);

@@ -30,6 +30,18 @@ std::string Tokens::Derive(std::string_view purpose, std::string_view id) const 
   return Sha256Hex(fmt::format("{} {} {}", purpose, id, secret_));
 }
 
+std::string Tokens::Access(const std::string& id, const std::string& project) const {
+  const std::string names = id + "." + project;
+  return names + "." + Derive("access", names);
+}
+
+std::string Tokens::ProjectIn(std::string_view token, const std::string& id) const {
+  const std::vector<std::string_view> parts = Split(token, '.');
+  if (parts.size() != 3) return "";
+  std::string project(parts[1]);
+  return IsSameToken(token, Access(id, project)) ? project : "";
+}
+
 Result<std::string> Tokens::FindSigner(const LocalNode& node, std::string_view method,
                                        const http::Pairs& query, const std::string& hint) const {
   const std::string_view offered = http::FindHeader(query, "signature");
@@ -53,7 +65,8 @@ Result<std::string> Tokens::FindSigner(const LocalNode& node, std::string_view m
   const std::string after = expiry.empty() ? "" : fmt::format(":{}", expiry);
   for (const std::string& id : hint.empty() ? node.LiveIds() : std::vector{hint}) {
     Sha256 hash;
-    for (const std::string& part : {before, Access(id), after}) hash.Update(part);
+    for (const std::string& part : {before, Access(id, node.ProjectOf(id)), after})
+      hash.Update(part);
     std::string signature = "v1_" + ToBase64(hash.Finish());
     signature.pop_back();  // Its padding.
     if (IsSameToken(offered, signature)) return id;

@@ -13,8 +13,11 @@ class Tokens {
  public:
   static Result<Tokens> Open(const std::string& data_dir);
 
-  // It starts with the id and a dot, since older clients send nothing else.
-  std::string Access(const std::string& id) const { return id + "." + Derive("access", id); }
+  // "ID.PROJECT.HASH". Older clients send nothing else, and only with its project can a sandbox
+  // that has ended be asked why.
+  std::string Access(const std::string& id, const std::string& project) const;
+  // Empty unless it is that sandbox's token.
+  std::string ProjectIn(std::string_view token, const std::string& id) const;
   std::string Traffic(std::string_view id) const { return Derive("traffic", id); }
 
   // The live sandbox whose token signed a request for /files; empty for none. Such a URL names no

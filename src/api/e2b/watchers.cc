@@ -56,9 +56,10 @@ Task<> PollChanges(Rpc& rpc, FileEventSource& source) {
   constexpr int kMostReads = 50;
   std::vector<Json> changes;
   for (int reads = 0; reads < kMostReads && changes.size() < kMostAtOnce; ++reads) {
-    DSEC_CO_LET(const std::vector<FileEvent> events, co_await source.Next(kOnTheirWay));
-    if (events.empty()) break;
-    for (const FileEvent& event : events) changes.push_back(DescribeChange(event));
+    const Result<std::vector<FileEvent>> events = co_await source.Next(kOnTheirWay);
+    if (!events && changes.empty()) co_return Fail(events.error());
+    if (!events || events->empty()) break;  // The next poll gets the failure.
+    for (const FileEvent& event : *events) changes.push_back(DescribeChange(event));
   }
   co_return co_await rpc.Send(JsonObject().Add("events", changes).Finish());
 }

@@ -8,9 +8,11 @@
 #include "api/e2b/address.h"
 #include "api/e2b/api.h"
 #include "api/e2b/errors.h"
+#include "api/e2b/interpreter/interpreter.h"
 #include "api/e2b/listing.h"
 #include "api/e2b/passing.h"
 #include "api/e2b/plan.h"
+#include "api/e2b/ports.h"
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
 
@@ -53,7 +55,9 @@ class E2bFront : public http::Handler {
     DSEC_CO_TRY(e2b::CheckTokensEncrypted(settings_, request));
     const e2b::Address address = e2b::AddressOf(request);
     if (address.kind == Kind::kControl) co_return co_await ServeControl(exchange);
-    // The node checks the token.
+    // Only the node can check a token, so here all who ask for a port are strangers.
+    const bool is_public = address.kind == Kind::kPort && address.port != e2b::kInterpreterPort;
+    DSEC_CO_LET(const auto counted, is_public ? strangers_.Admit(address.sandbox) : nullptr);
     std::string id = address.kind == Kind::kUpload ? address.node : address.sandbox;
     if (id.empty()) {
       DSEC_CO_LET(id, co_await FindSigner(request));
@@ -149,6 +153,7 @@ class E2bFront : public http::Handler {
   Authenticator authenticate_;
   ServerSettings settings_;
   http::Handler& rest_;
+  e2b::Strangers strangers_{settings_};
 };
 
 }  // namespace
