@@ -32,7 +32,8 @@ TEST(Record, ReadsAndWritesFormat1) {
           R"("network":[],"relayed":false,"network_mended_at":0E0,"events":[],)"
           R"("stacked_digests":[],"accelerator":"",)"
           R"("accelerator_reason":"","pause_after":null,"paused_at":null,"paused_by":null,"worker":false,"key_hash":"",)"
-          R"("first_network":[],"concealed_env":{},"forked_from":"","had_journal":false)"));
+          R"("first_network":[],"concealed_env":{},"forked_from":"","had_journal":false,)"
+          R"("deadline_at":null,"pause_at_deadline":false)"));
 }
 
 TEST(Record, KeepsTheOptionalMembers) {
@@ -41,7 +42,8 @@ TEST(Record, KeepsTheOptionalMembers) {
       R"("events":[["hook","/a","added",2,1.5E0,2.5E0]],)"
       R"("stacked_digests":[],"accelerator":"",)"
       R"("accelerator_reason":"","pause_after":5E0,"paused_at":2E0,"paused_by":"lease","worker":true,"key_hash":"h",)"
-      R"("first_network":["a"],"concealed_env":{},"forked_from":"o","had_journal":true)");
+      R"("first_network":["a"],"concealed_env":{},"forked_from":"o","had_journal":true,)"
+      R"("deadline_at":3E0,"pause_at_deadline":true)");
   EXPECT_EQ(EncodeRecord(DecodeRecord(text).value()), text);
 }
 

@@ -12,11 +12,15 @@
 namespace dsec::e2b {
 
 // One request whose caller is known. As a ByteSource it is the request's body.
-class Call : public ByteSource {
+class Call : public native::RequestBody {
  public:
   // `box` has no id if the request is about no one sandbox.
   Call(http::Exchange& exchange, const Settings& settings, SandboxRef box, http::Pairs query)
-      : exchange_(exchange), settings_(settings), box_(std::move(box)), query_(std::move(query)) {}
+      : RequestBody(exchange),
+        exchange_(exchange),
+        settings_(settings),
+        box_(std::move(box)),
+        query_(std::move(query)) {}
 
   http::Exchange& GetExchange() const { return exchange_; }
   const http::Request& Head() const { return exchange_.Head(); }
@@ -28,7 +32,6 @@ class Call : public ByteSource {
     return std::string(http::FindHeader(query_, name));
   }
 
-  Task<std::string> Read() override { return exchange_.Read(); }
   Task<boost::json::object> ReadObject() {
     return native::ReadObject({*this, Head().content_length, settings_.server});
   }

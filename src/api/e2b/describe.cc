@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "api/e2b/times.h"
+#include "api/e2b/templates/times.h"
 #include "base/clock.h"
 
 namespace dsec::e2b {

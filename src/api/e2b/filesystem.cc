@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "api/e2b/paths.h"
-#include "api/e2b/times.h"
+#include "api/e2b/templates/times.h"
 
 namespace dsec::e2b {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/e2b/describe.h"
-#include "api/e2b/times.h"
+#include "api/e2b/templates/times.h"
 #include "api/native/query.h"
 #include "base/text.h"
 #include "http/router.h"

@@ -46,15 +46,6 @@ void LogFault(const http::Request& request, const Error& error) {
       {{"request_id", request.id}, {"code", Describe(error.code).name}, {"error", error.message}});
 }
 
-class RequestBody : public ByteSource {
- public:
-  explicit RequestBody(http::Exchange& exchange) : exchange_(exchange) {}
-  Task<std::string> Read() override { return exchange_.Read(); }
-
- private:
-  http::Exchange& exchange_;
-};
-
 // Outlives a request whose client has gone.
 struct Pending {
   Caller caller;
@@ -83,7 +74,7 @@ Task<> RunHere(CallService& calls, const ServerSettings& settings, http::Exchang
   const http::Request& head = exchange.Head();
   const auto pending = std::make_shared<Pending>();
   pending->caller = std::move(caller);
-  RequestBody bytes(exchange);
+  native::RequestBody bytes(exchange);
   const native::JsonBody body{bytes, head.content_length, settings};
   DSEC_CO_LET(pending->request, co_await ReadRunCode(body));
   pending->request.program.image = std::move(image);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "http/handler.h"
 #include "model/byte_source.h"
 #include "model/settings.h"
 
@@ -16,6 +17,15 @@ struct JsonBody {
   ByteSource& bytes;
   std::optional<uint64_t> announced_size;
   const ServerSettings& settings;  // For the limits.
+};
+
+class RequestBody : public ByteSource {
+ public:
+  explicit RequestBody(http::Exchange& exchange) : exchange_(exchange) {}
+  Task<std::string> Read() override { return exchange_.Read(); }
+
+ private:
+  http::Exchange& exchange_;
 };
 
 // A body that is one line of text and then any bytes. As a ByteSource it is those bytes, once the

@@ -58,7 +58,7 @@ TEST(SettingKeys, EveryMemberHasExactlyOne) {
     std::visit(
         [&](const auto& setting) {
           EXPECT_TRUE(members.insert(setting.value).second) << key.name;
-          covered += sizeof(*setting.value);
+          covered += std::max(sizeof(*setting.value), alignof(Settings));  // A flag is padded.
         },
         key.setting);
   }

@@ -159,7 +159,7 @@ Json StatusOf(const Call& call, const Build& build, size_t offset, size_t limit)
   std::vector<std::string> texts;
   for (size_t i = offset; i < lines.size() && entries.size() < limit; ++i) {
     JsonObject entry;
-    entry.Add("timestamp", Timestamp(lines[i].time)).Add("message", lines[i].text);
+    entry.Add("timestamp", FormatTime(lines[i].time)).Add("message", lines[i].text);
     entries.push_back(entry.Add("level", lines[i].is_error ? "error" : "info").Finish());
     texts.push_back(lines[i].text);
   }

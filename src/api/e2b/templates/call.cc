@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <boost/json/object.hpp>
-#include <cmath>
 
 #include "api/native/body.h"
 #include "base/text.h"
@@ -25,7 +23,7 @@ std::string PlaceOf(const Row& row) {
 }  // namespace
 
 Task<boost::json::object> Call::ReadBody() {
-  RequestBody bytes(exchange);
+  native::RequestBody bytes(exchange);
   const native::JsonBody body{bytes, exchange.Head().content_length,
                               workshop.parts.settings.server};
   co_return co_await native::ReadObject(body);
@@ -73,16 +71,6 @@ Task<> Call::ReplyPage(std::vector<Row> rows) {
   http::Response response{200, kJson, ArrayOf(page).text};
   if (next != sorted.end()) response.headers.emplace_back("X-Next-Token", std::prev(next)->first);
   co_return co_await exchange.Send(std::move(response));
-}
-
-std::string Timestamp(double seconds) {
-  const int64_t millis = std::llround(seconds * 1000);
-  const time_t whole = millis / 1000;
-  tm parts{};
-  gmtime_r(&whole, &parts);
-  std::array<char, 32> text{};
-  const size_t size = strftime(text.data(), text.size(), "%FT%T", &parts);
-  return fmt::format("{}.{:03}Z", std::string_view(text.data(), size), millis % 1000);
 }
 
 Json ArrayOf(const std::vector<Json>& items) {

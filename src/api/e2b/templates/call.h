@@ -4,19 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "api/e2b/templates/times.h"
 #include "api/e2b/templates/workshop.h"
+#include "api/native/body.h"
 #include "base/json_writer.h"
 
 namespace dsec::e2b::templates {
-
-class RequestBody : public ByteSource {
- public:
-  explicit RequestBody(http::Exchange& exchange) : exchange_(exchange) {}
-  Task<std::string> Read() override { return exchange_.Read(); }
-
- private:
-  http::Exchange& exchange_;
-};
 
 // An item of a listing. Listings are newest first, and then by `key`, which is a name or an id.
 struct Row {
@@ -56,8 +49,6 @@ std::span<const Route> BuildRoutes();
 std::span<const Route> CatalogRoutes();
 std::span<const Route> SnapshotRoutes();
 
-// RFC 3339.
-std::string Timestamp(double seconds);
 Json ArrayOf(const std::vector<Json>& items);
 
 }  // namespace dsec::e2b::templates

@@ -100,7 +100,7 @@ Task<> ListTags(Call& call) {
     for (const std::string& tag : build.tags) {
       JsonObject json;
       json.Add("tag", tag).Add("buildID", build.record.build);
-      tags.push_back(json.Add("createdAt", Timestamp(build.created_at)).Finish());
+      tags.push_back(json.Add("createdAt", FormatTime(build.created_at)).Finish());
     }
   }
   co_return co_await call.Reply(200, ArrayOf(tags));

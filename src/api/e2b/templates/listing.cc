@@ -60,9 +60,9 @@ Json Encode(const BuildView& build, const Limits& usual) {
   AddSizes(json, build, usual);
   json.Add("status", NameOf(build.status))
       .Add("tags", build.tags)
-      .Add("createdAt", Timestamp(build.created_at))
-      .Add("updatedAt", Timestamp(std::max(build.created_at, build.ended_at)));
-  if (build.ended_at > 0) json.Add("finishedAt", Timestamp(build.ended_at));
+      .Add("createdAt", FormatTime(build.created_at))
+      .Add("updatedAt", FormatTime(std::max(build.created_at, build.ended_at)));
+  if (build.ended_at > 0) json.Add("finishedAt", FormatTime(build.ended_at));
   return json.Finish();
 }
 
@@ -83,8 +83,8 @@ Json Encode(const TemplateView& view, const Limits& usual) {
       .Add("aliases", names)
       .Add("public", false)
       .Add("isDefault", false)
-      .Add("createdAt", Timestamp(builds.back().created_at))
-      .Add("updatedAt", Timestamp(std::max(builds.front().created_at, builds.front().ended_at)))
+      .Add("createdAt", FormatTime(builds.back().created_at))
+      .Add("updatedAt", FormatTime(std::max(builds.front().created_at, builds.front().ended_at)))
       .Add("createdBy", null)
       .Add("lastSpawnedAt", null)
       .Add("spawnCount", 0)

@@ -43,7 +43,7 @@ class Service : public Templates {
   Task<> TakeUpload(http::Exchange& exchange) override {
     const http::Request& request = exchange.Head();
     if (request.method != "PUT") co_return Fail(Code::kUnsupported, "an upload takes PUT");
-    RequestBody body(exchange);
+    native::RequestBody body(exchange);
     const std::string token = request.path.substr(request.path.rfind('/') + 1);
     DSEC_CO_TRY(co_await workshop_.uploads.Take(token, body));
     http::Response done;

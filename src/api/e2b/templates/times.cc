@@ -1,4 +1,4 @@
-#include "api/e2b/times.h"
+#include "api/e2b/templates/times.h"
 
 #include <fmt/format.h>
 
