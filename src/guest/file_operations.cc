@@ -6,11 +6,11 @@
 #include <climits>
 #include <cstdlib>
 
+#include "base/draft.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "guest/account.h"
 #include "guest/archive.h"
-#include "guest/draft.h"
 #include "guest/launch.h"
 #include "guest/move.h"
 #include "guest/watch.h"

@@ -9,8 +9,8 @@
 #include <map>
 #include <set>
 
+#include "base/draft.h"
 #include "base/files.h"
-#include "guest/draft.h"
 
 namespace dsec::guest {
 namespace {

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/draft.h"
 #include "base/files.h"
 #include "jail/content_copy.h"
 #include "jail/xattrs.h"
@@ -15,14 +16,6 @@ namespace {
 constexpr const char* kUpper = "upper";
 constexpr const char* kStash = "stash";
 constexpr int kDirectory = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
-
-// The guest writes an upload under such a name, and renames it when it is whole.
-bool IsDraft(std::string_view name) {
-  constexpr std::string_view kPrefix = ".dsec-";
-  constexpr size_t kDigits = 16;
-  return name.starts_with(kPrefix) && name.size() == kPrefix.size() + kDigits &&
-         name.find_first_not_of("0123456789abcdef", kPrefix.size()) == std::string_view::npos;
-}
 
 Result<> CopyAttributes(int from, int to, const struct stat& status) {
   DSEC_LET(const Xattrs xattrs, ReadXattrs(from));
@@ -102,7 +95,7 @@ class TreeCopier {
     DSEC_TRY(
         Sys(fstatat(from_.Get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "examine a file"));
     if (S_ISDIR(status.st_mode)) return Enter(from_.Get(), to_.Get(), name);
-    if (S_ISREG(status.st_mode) && IsDraft(name)) return {};
+    if (S_ISREG(status.st_mode) && DraftNamed(name)) return {};
     if (status.st_nlink == 1) return Make(name, to_.Get(), name, status);
 
     // A file with several names waits in the stash, which its last name takes it out of.

@@ -7,9 +7,9 @@
 
 #include "base/text.h"
 
-// A write fills a draft beside its file, and renames it. A watch knows drafts by their names, and
-// reports the write instead.
-namespace dsec::guest {
+// A write in a sandbox fills a draft beside its file, and renames it. Copies leave drafts out, and
+// a watch reports the write instead.
+namespace dsec {
 
 enum class Draft : uint8_t { kOfNewFile = 'n', kOfOldFile = 'o' };
 
@@ -30,4 +30,4 @@ inline std::optional<Draft> DraftNamed(std::string_view name) {
                                                              : Draft::kOfOldFile;
 }
 
-}  // namespace dsec::guest
+}  // namespace dsec
