@@ -14,7 +14,10 @@ bash scripts/e2b_clients.sh &
 e2b_clients=$!
 bash scripts/frameworks.sh agents &
 frameworks=$!
+(($# > 0)) || bash scripts/vm_disk.sh >/dev/null &
+vm_disk=$!
 bash scripts/build.sh
+wait "$vm_disk"
 wait "$languages"
 wait "$e2b_clients"
 wait "$frameworks"

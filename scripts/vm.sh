@@ -19,11 +19,7 @@ END
 
 bash scripts/install.sh vm
 bash scripts/build.sh
-key=$({
-  packages run test vm-root
-  cat scripts/rootfs.sh tests/kernel/{make_disk,configure_root}.sh
-} | content_key)
-machine=$(cached "vm-$key" bash tests/kernel/make_disk.sh)
+machine=$(bash scripts/vm_disk.sh)
 
 work=$PWD/build/vm
 rm -rf "$work" build/reports/vm.xml

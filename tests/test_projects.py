@@ -426,5 +426,5 @@ def test_a_project_does_not_see_the_audit_log_of_an_earlier_namesake(tenants):
     tenants.key(project)
     tenants.root.projects.remove(project)
     tenants.root.projects.create(project)
-    entries = tenants.connect(tenants.key(project).key).audit()
+    entries = tenants.connect(tenants.key(project)).audit()
     assert [entry.action for entry in entries] == ["project.create", "key.create"]

@@ -37,7 +37,11 @@ def test_identical_pages_merge_and_keep_their_content(private_server):
     # One copy stays.
     eventually(lambda: client.stats().node.merged > 15 * MIB, 30, "the pages to merge")
 
-    assert client.stats().memory - client.stats().cache < 20 * MIB
+    def uncached():
+        stats = client.stats()
+        return stats.memory - stats.cache
+
+    eventually(lambda: uncached() < 20 * MIB, 30, "the merged pages to be freed")
     for holder in holders:
         holder.assert_intact()
 

@@ -34,6 +34,7 @@ def test_work_in_a_repository(sandbox):
     assert git.branches("/repo").branches == ["main"]
 
 
+@pytest.mark.slow
 def test_remotes(sandbox):
     git = sandbox.git
     git.configure_user("A. Tester", "tester@example.org")

@@ -196,6 +196,7 @@ def test_start_and_ready(name, spawn):
         assert output(spawn(each), "exec 3<>/dev/tcp/127.0.0.1/8123 && echo up") == "up"
 
 
+@pytest.mark.slow
 def test_ready_alone_and_a_plain_images_command(name, spawn, client, tmp_path):
     write(tmp_path, {"Dockerfile": "FROM base\nCMD touch /started"})
     client.images.build(tmp_path, name + "-plain")
@@ -511,5 +512,6 @@ def test_a_record_of_a_later_version_is_refused(name, client, tmp_path, spawn):
 
 
 @pytest.mark.newest
+@pytest.mark.slow
 def test_the_oldest_client(server):
     run_with("oldest", server, __file__)
