@@ -18,9 +18,10 @@ def test_it_has_no_qemu_and_wakes_whole_after_the_server_is_killed(private_serve
 
     report = box.pause()
     eventually(lambda: not server.qemu_pids(), what="QEMU to end")
-    assert report.not_reclaimed == ""
-    # Its state stays in the cache until a busy disk has taken it.
-    eventually(lambda: box.pause().left < 16 * MIB, what="its memory to go back")
+    # The first machine to read the shared snapshot is charged with it, and keeps some as cache.
+    stats = box.stats()
+    assert (report.not_reclaimed, report.left < 48 * MIB) == ("", True), report
+    assert stats.memory - stats.cache < 16 * MIB
     server.kill()
     time.sleep(3)  # Long enough for a clock that stood still to show.
     server.start()
