@@ -52,6 +52,8 @@ class Fleet {
   // What a project and those beneath hold.
   Holding Within(std::string_view project);
   std::vector<NodeInfo> Describe();
+  // As of Watch's last look.
+  bool StoreAnswers() const { return store_answers_; }
 
   // For the root's admins.
   Task<NodeInfo> Drain(Caller caller, std::string name, bool draining);

@@ -17,6 +17,8 @@ enum class Security : uint8_t { kPlain, kTls, kPeer };
 // The first header of that name, in any case; empty if there is none.
 std::string_view FindHeader(const Pairs& headers, std::string_view name);
 
+struct Trace;
+
 // All of a request but its body.
 struct Request {
   std::string id;  // The client's X-Request-Id if that is a plain word, else a new one.
@@ -26,6 +28,7 @@ struct Request {
   Pairs headers;
   std::optional<uint64_t> content_length;
   Security security = Security::kPlain;
+  Trace* trace = nullptr;  // Its server's. See trace.h.
 
   std::string_view Header(std::string_view name) const { return FindHeader(headers, name); }
 };

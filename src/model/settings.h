@@ -23,6 +23,7 @@ struct ServerSettings {
   double queue_timeout = 60;
   std::string tls_cert;  // Files in PEM. Empty for plain HTTP.
   std::string tls_key;
+  std::string metrics_token_file;  // Empty for "metrics.token" in the data directory.
 };
 
 struct ClusterSettings {

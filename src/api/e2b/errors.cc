@@ -4,6 +4,7 @@
 
 #include "api/e2b/address.h"
 #include "api/native/call.h"
+#include "http/trace.h"
 
 namespace dsec::e2b {
 namespace {
@@ -50,7 +51,7 @@ int StatusFor(const Error& error, Address::Kind kind) {
 }
 
 std::string MessageFor(const http::Request& request, const Error& error) {
-  native::LogIfPlatformFault(request, error);
+  http::NoteError(request, error);
   const CodeInfo& info = Describe(error.code);
   // The clients look for these words.
   const bool ended = error.code == Code::kSandboxStopped || error.code == Code::kSandboxLost;

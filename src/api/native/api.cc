@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "http/router.h"
+#include "http/trace.h"
 
 namespace dsec {
 namespace native {
@@ -55,7 +56,7 @@ class NativeApi : public http::Handler {
   }
 
   http::Response Refuse(const http::Request& request, const Error& error) override {
-    LogIfPlatformFault(request, error);
+    http::NoteError(request, error);
     http::Response response{Describe(error.code).http_status, kJsonType,
                             JsonObject().Add("error", Encode(error, request.id)).Finish().text};
     if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");

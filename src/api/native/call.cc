@@ -1,6 +1,6 @@
 #include "api/native/call.h"
 
-#include "base/log.h"
+#include "http/trace.h"
 
 namespace dsec::native {
 namespace {
@@ -45,7 +45,7 @@ Task<> Call::ReplyBytes(ByteSource& source, std::string_view content_type) {
   }
   if (piece) co_return Ok();
   // Too late for an error response.
-  LogIfPlatformFault(exchange_.Head(), piece.error());
+  http::NoteError(exchange_.Head(), piece.error());
   if (!framed) co_return Fail(piece.error());
   const std::string last = Frame(
       'e', JsonObject().Add("error", Encode(piece.error(), caller_.request_id)).Finish().text);
@@ -69,18 +69,8 @@ Task<> Call::SendErrorLine(const Error& error) {
 }
 
 Json Call::Report(const Error& error) const {
-  LogIfPlatformFault(exchange_.Head(), error);
+  http::NoteError(exchange_.Head(), error);
   return Encode(error, caller_.request_id);
-}
-
-void LogIfPlatformFault(const http::Request& request, const Error& error) {
-  const CodeInfo& info = Describe(error.code);
-  if (info.fault != Fault::kPlatform) return;
-  log::Warning("platform_fault", {{"request_id", request.id},
-                                  {"method", request.method},
-                                  {"path", request.path},
-                                  {"code", info.name},
-                                  {"error", error.message}});
 }
 
 }  // namespace dsec::native

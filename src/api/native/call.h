@@ -58,7 +58,7 @@ class Call : public ByteSource {
   Task<> BeginLines();
   Task<> SendLine(Json json);
   Task<> SendErrorLine(const Error& error);
-  // For an error inside a line. A platform's fault is logged.
+  // For an error inside a line. It is logged and counted.
   Json Report(const Error& error) const;
 
  private:
@@ -71,8 +71,5 @@ class Call : public ByteSource {
   bool has_read_body_ = false;
   bool line_failed_ = false;
 };
-
-// A warning if it is the platform's fault, and otherwise nothing.
-void LogIfPlatformFault(const http::Request& request, const Error& error);
 
 }  // namespace dsec::native

@@ -35,6 +35,7 @@ std::span<const Route> NetworkRoutes();
 std::span<const Route> VerifyRoutes();
 std::span<const Route> DesktopRoutes();
 std::span<const Route> AdminRoutes();
+std::span<const Route> ActivityRoutes();
 std::vector<Route> AllRoutes();
 
 }  // namespace dsec::native
