@@ -86,6 +86,8 @@ class SandboxService {
   virtual Task<Stats> MeasureSandbox(SandboxRef box) = 0;
   virtual Task<Stats> MeasureJob(JobRef job) = 0;
   virtual Task<Stats> MeasureNode(Caller caller) = 0;
+  // Measures nothing, and so is cheap. An empty job is every job.
+  virtual Result<std::vector<LastReading>> LastReadings(const JobRef& job) = 0;
 
   // Names an image that is the sandbox's layers and settings with its changes as one more layer.
   // The changes are those of one instant. Repeating `op_id` returns the first image.

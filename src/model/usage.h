@@ -58,6 +58,19 @@ struct NodeStats {
   int64_t queued = 0;
 };
 
+// A live sandbox, as its node last read it.
+struct LastReading {
+  std::string id;
+  std::string image;
+  std::string job;
+  bool paused = false;
+  double created_at = 0;
+  double cpu_limit = 0;
+  double cpu_use = 0;  // Between the last two readings.
+  int64_t memory_limit = 0;
+  int64_t memory = 0;
+};
+
 // Sums over live sandboxes.
 struct Stats {
   // The limits, divided by what the node has.

@@ -34,6 +34,7 @@ class Load {
   // In CPUs, lately: what it used or waited for, and what it used up to a newer reading.
   double CpuDemand() const;
   double CpuUse(double now, double cpu_time) const;
+  double LastCpuUse() const { return CpuUse(latest_.time, latest_.cpu.time); }
 
   static bool Outgrows(int64_t size, int64_t earlier) {
     return size > earlier + (earlier / 10) + (4 << 20);

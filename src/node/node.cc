@@ -103,6 +103,11 @@ class Node : public NodeService {
   Task<Stats> MeasureNode(Caller caller) override {
     return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name());
   }
+  Result<std::vector<LastReading>> LastReadings(const JobRef& job) override {
+    if (job.name.empty()) return LastReadingsOf(sandboxes_->Visible(job.caller));
+    DSEC_LET(const auto members, jobs_.Members(job));
+    return LastReadingsOf(members);
+  }
 
   Task<ImageInfo> PackDiff(SandboxRef box, std::string op_id, std::string name) override {
     return packer_.PackDiff(std::move(box), std::move(op_id), std::move(name));

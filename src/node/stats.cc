@@ -71,4 +71,24 @@ Task<Stats> MeasureWithNode(Host& host, std::vector<std::shared_ptr<Sandbox>> bo
   co_return stats;
 }
 
+std::vector<LastReading> LastReadingsOf(const std::vector<std::shared_ptr<Sandbox>>& boxes) {
+  std::vector<LastReading> readings;
+  readings.reserve(boxes.size());
+  for (const auto& box : boxes) {
+    const SandboxInfo& info = box->record.info;
+    const Tenant* const tenant = box->place.ticket.get();
+    readings.push_back(
+        {.id = info.id,
+         .image = info.image,
+         .job = info.job,
+         .paused = Paused(*box),
+         .created_at = info.created_at,
+         .cpu_limit = info.limits.cpus,
+         .cpu_use = tenant != nullptr && !Paused(*box) ? tenant->load.LastCpuUse() : 0,
+         .memory_limit = info.limits.memory_mb << 20,
+         .memory = tenant != nullptr ? tenant->load.Memory().resident : 0});
+  }
+  return readings;
+}
+
 }  // namespace dsec::node

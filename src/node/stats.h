@@ -12,4 +12,6 @@ Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes);
 Task<Stats> MeasureWithNode(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes,
                             std::string name);
 
+std::vector<LastReading> LastReadingsOf(const std::vector<std::shared_ptr<Sandbox>>& boxes);
+
 }  // namespace dsec::node

@@ -27,6 +27,7 @@ Result<> CheckTargetName(std::string_view name);
 
 std::span<const Route> SandboxRoutes();
 std::span<const Route> JobRoutes();
+std::span<const Route> UsageRoutes();
 std::span<const Route> ProcessRoutes();
 std::span<const Route> FileRoutes();
 std::span<const Route> ImageRoutes();
