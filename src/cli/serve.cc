@@ -25,7 +25,7 @@ Task<Caller> AuthenticateAnybody(const Settings& settings, cluster::Keys& keys, 
 Task<bool> HasTraces(SandboxService& sandboxes, Caller caller) {
   const SandboxFilter any{.include_ended = true, .limit = 1};
   DSEC_CO_LET(const auto listed, co_await sandboxes.List(caller, any));
-  DSEC_CO_LET(const auto jobs, co_await sandboxes.ListJobs(caller));
+  DSEC_CO_LET(const auto jobs, co_await sandboxes.ListJobs(caller, false));
   co_return !listed.empty() || !jobs.empty();
 }
 

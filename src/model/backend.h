@@ -10,6 +10,7 @@
 #include "base/task.h"
 #include "model/byte_source.h"
 #include "model/event.h"
+#include "model/file.h"
 #include "model/sandbox.h"
 #include "model/usage.h"
 
@@ -64,6 +65,9 @@ class Backend {
   // The caller keeps the sandbox's processes frozen meanwhile. A restart of the server drops it.
   // Only a virtual machine's `memory` can be taken, and what starts from that has its processes.
   virtual Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle, bool memory) = 0;
+  // Of a container, which may run meanwhile. `laid_over` is its Plan::files.
+  virtual Task<FileChanges> ListChanges(std::string handle, StringMap laid_over,
+                                        ChangeQuery query) = 0;
 
   // A new stream to the guest. Fails as kSandboxLost if it is gone, and as kOverloaded if a later
   // try may work.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace dsec {
 
@@ -33,6 +34,27 @@ struct FileInfo {
   std::optional<FileType> target_type;  // Unless it dangles.
   std::string owner;                    // A name, or else the number; like the next.
   std::string group;
+};
+
+// How one path differs from a sandbox's layers.
+struct FileChange {
+  enum class Kind : uint8_t { kAdded, kModified, kRemoved };
+
+  std::string path;
+  Kind kind = Kind::kAdded;
+  FileType type = FileType::kFile;  // What it was, if it is removed.
+  int64_t size = 0;                 // 0 for a directory, and for what is removed.
+};
+std::string_view NameOf(FileChange::Kind kind);
+
+struct ChangeQuery {
+  std::string path = "/";  // Only this and what is beneath it. No link in it is followed.
+  size_t limit = 1000;
+};
+
+struct FileChanges {
+  std::vector<FileChange> changes;  // By path.
+  bool truncated = false;
 };
 
 // A user as the sandbox's own files have it.

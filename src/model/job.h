@@ -24,6 +24,7 @@ struct JobInfo {
   std::string name;
   int64_t running = 0;
   int64_t paused = 0;
+  int64_t ended = 0;  // And still kept.
   std::optional<Lease> lease;
 };
 

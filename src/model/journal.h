@@ -41,12 +41,17 @@ struct JournalEntry {
   Json request;
   std::optional<JournalContent> content;
   Ending ending;
+  bool clipped = false;  // A reader asked for less of its output or content than there is.
 };
 
 // The entries that a journal had when it was opened, in order of beginning.
 class JournalSource {
  public:
   virtual ~JournalSource() = default;
+  // Their number, which is one more than the last seq.
+  virtual int64_t Size() const = 0;
+  // Never goes back.
+  virtual void SkipTo(int64_t seq) = 0;
   // Empty at the end.
   virtual Task<std::optional<JournalEntry>> Next() = 0;
 };

@@ -17,6 +17,7 @@ constexpr std::array kStates = std::to_array<Name>({"running", "paused", "stoppe
 constexpr std::array kPausers = std::to_array<Name>({"idle", "lease", "caller"});
 constexpr std::array kRoles = std::to_array<Name>({"viewer", "user", "admin"});
 constexpr std::array kFileTypes = std::to_array<Name>({"file", "directory", "symlink", "other"});
+constexpr std::array kChanges = std::to_array<Name>({"added", "modified", "removed"});
 constexpr std::array kGradings = std::to_array<Name>({"graded", "missing", "malformed", "timeout"});
 
 template <typename Enum>
@@ -34,6 +35,9 @@ std::string_view NameOf(Pauser pauser) { return kPausers.at(static_cast<size_t>(
 std::string_view NameOf(Role role) { return kRoles.at(static_cast<size_t>(role)); }
 std::string_view NameOf(FileType type) { return kFileTypes.at(static_cast<size_t>(type)); }
 std::string_view NameOf(Grading status) { return kGradings.at(static_cast<size_t>(status)); }
+std::string_view NameOf(FileChange::Kind kind) { return kChanges.at(static_cast<size_t>(kind)); }
+
+std::optional<Grading> GradingNamed(std::string_view name) { return Named<Grading>(kGradings, name); }
 
 std::optional<SandboxState> SandboxStateNamed(std::string_view name) {
   return Named<SandboxState>(kStates, name);

@@ -9,6 +9,7 @@
 
 #include "base/result.h"
 #include "model/command.h"
+#include "model/verify.h"
 
 namespace dsec {
 
@@ -97,6 +98,7 @@ struct SandboxInfo {
   std::optional<double> paused_at;  // Only while it is paused, like the next.
   std::optional<Pauser> paused_by;
   std::optional<double> ended_at;
+  std::optional<LastVerdict> verdict;
 };
 
 // Sizes are in bytes.
@@ -119,7 +121,12 @@ struct SandboxFilter {
   std::string job;
   StringMap labels;
   bool include_ended = false;
-  ListPlace after;
+  std::optional<SandboxState> state;
+  std::string verdict;               // The last one's status by name, or "none".
+  std::optional<double> min_reward;  // Inclusive, like the next.
+  std::optional<double> max_reward;
+  bool newest_first = false;
+  std::optional<ListPlace> after;  // In that order.
   size_t limit = SIZE_MAX;
 };
 

@@ -15,6 +15,7 @@
 #include "model/image.h"
 #include "model/job.h"
 #include "model/journal.h"
+#include "model/rewards.h"
 #include "model/sandbox.h"
 #include "model/usage.h"
 #include "model/verify.h"
@@ -57,7 +58,7 @@ class SandboxService {
   // Returns once the sandbox takes commands and `ready` has passed. A failure leaves nothing.
   virtual Task<SandboxInfo> Create(Caller caller, SandboxSpec spec) = 0;
   virtual Task<SandboxInfo> Get(SandboxRef box) = 0;
-  // Oldest first.
+  // In order of creation.
   virtual Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter) = 0;
   // Succeeds on a sandbox that has already ended.
   virtual Task<SandboxInfo> Stop(SandboxRef box) = 0;
@@ -69,10 +70,14 @@ class SandboxService {
   virtual Task<SandboxInfo> SetDeadline(SandboxRef box, double seconds) = 0;
   // The entries from `first` on, also of a sandbox that has ended.
   virtual Task<std::unique_ptr<JournalSource>> ReadJournal(SandboxRef box, int64_t first) = 0;
+  // Neither resumes it nor counts as use. Only of a container.
+  virtual Task<FileChanges> ListChanges(SandboxRef box, ChangeQuery query) = 0;
 
-  // Those with live sandboxes or a lease, by name.
-  virtual Task<std::vector<JobInfo>> ListJobs(Caller caller) = 0;
+  // Those with live sandboxes or a lease, and perhaps those with only ended ones, by name.
+  virtual Task<std::vector<JobInfo>> ListJobs(Caller caller, bool include_ended) = 0;
   virtual Task<JobInfo> GetJob(JobRef job) = 0;
+  // Over its sandboxes that are live, or have ended and are still kept.
+  virtual Task<JobRewards> GetRewards(JobRef job) = 0;
   // Returns once all are frozen. Their memory is reclaimed afterwards.
   virtual Task<JobPause> PauseJob(JobRef job) = 0;
   virtual Task<JobInfo> ResumeJob(JobRef job) = 0;
@@ -84,8 +89,9 @@ class SandboxService {
   virtual Task<JobInfo> ReleaseJob(JobRef job) = 0;
 
   virtual Task<Stats> MeasureSandbox(SandboxRef box) = 0;
-  virtual Task<Stats> MeasureJob(JobRef job) = 0;
-  virtual Task<Stats> MeasureNode(Caller caller) = 0;
+  // Unless `exact`, these two read a few sandboxes now, and take the others' last readings.
+  virtual Task<Stats> MeasureJob(JobRef job, bool exact) = 0;
+  virtual Task<Stats> MeasureNode(Caller caller, bool exact) = 0;
   // Measures nothing, and so is cheap. An empty job is every job.
   virtual Result<std::vector<LastReading>> LastReadings(const JobRef& job) = 0;
 

@@ -46,6 +46,14 @@ struct Finding {
 // Journals store the numbers.
 enum class Grading : uint8_t { kGraded, kMissing, kMalformed, kTimeout };
 std::string_view NameOf(Grading status);
+std::optional<Grading> GradingNamed(std::string_view name);
+
+// What a sandbox's record keeps of a Verdict.
+struct LastVerdict {
+  Grading status = Grading::kMissing;
+  std::optional<double> reward;
+  double at = 0;  // Seconds since 1970.
+};
 
 struct Verdict {
   Grading status = Grading::kMissing;

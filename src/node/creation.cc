@@ -141,6 +141,7 @@ Task<> Sandboxes::Launch(Record record, Place place, const SandboxSpec& spec,
   record.relayed = false;
   record.network_mended_at = 0;
   record.events.clear();
+  record.info.verdict.reset();
   record.first_network = record.info.network;
   // What it was copied from may have been paused meanwhile.
   record.info.state = SandboxState::kRunning;

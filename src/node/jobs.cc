@@ -22,7 +22,11 @@ constexpr double kLongestLease = 1e9;
 enum class LeaseKind : uint8_t { kFirst = 1 };
 enum class LeaseTag : uint8_t { kTtl = 1, kLapsed = 2 };
 
-void CountIn(JobInfo& job, const Sandbox& box) { ++(Paused(box) ? job.paused : job.running); }
+void CountIn(JobInfo& job, const SandboxInfo& info) {
+  if (info.state == SandboxState::kRunning) ++job.running;
+  if (info.state == SandboxState::kPaused) ++job.paused;
+  if (info.state > SandboxState::kPaused) ++job.ended;
+}
 
 // Keeps the first, unless it only says that the sandbox has ended.
 Task<bool> KeepFailure(Task<> action, Result<>& outcome) {
@@ -64,36 +68,75 @@ Result<std::vector<std::shared_ptr<Sandbox>>> Jobs::Members(const JobRef& job) c
   return members;
 }
 
-JobInfo Jobs::Describe(const Key& key) const {
-  JobInfo job{.name = key.second};
-  if (const auto found = terms_.find(key); found != terms_.end()) {
+JobInfo Jobs::Describe(const Caller& caller, const std::string& name) const {
+  JobInfo job{.name = name, .ended = sandboxes_.Kept().Count(caller, name)};
+  if (const auto found = terms_.find({caller.project, name}); found != terms_.end()) {
     const Term& term = found->second;
     job.lease = {term.ttl, std::max(term.ends_at - SteadyTime(), 0.0), term.lapsed};
   }
   return job;
 }
 
-std::vector<JobInfo> Jobs::List(const Caller& caller) const {
+JobInfo Jobs::Census(const JobRef& job) const {
+  JobInfo counted = Describe(job.caller, job.name);
+  sandboxes_.VisitListed(job.caller, [&](const SandboxInfo& info) {
+    if (info.job == job.name) CountIn(counted, info);
+  });
+  return counted;
+}
+
+Task<std::vector<JobInfo>> Jobs::List(Caller caller, bool include_ended) {
+  DSEC_CO_TRY(co_await sandboxes_.Kept().Update(caller.project));
   std::map<std::string, JobInfo> named;
+  const auto find = [&](const std::string& name) -> JobInfo& {
+    const auto [job, added] = named.try_emplace(name);
+    if (added) job->second = Describe(caller, name);
+    return job->second;
+  };
   for (const auto& [key, term] : terms_) {
-    const bool seen = key.first == caller.project && CheckJob(key.second, caller);
-    if (seen) named[key.second] = Describe(key);
+    if (key.first == caller.project && CheckJob(key.second, caller)) find(key.second);
   }
-  for (const auto& box : sandboxes_.Visible(caller)) {
-    const std::string& name = box->record.info.job;
-    if (!name.empty()) CountIn(named.try_emplace(name, JobInfo{name}).first->second, *box);
+  if (include_ended) {
+    for (const std::string& name : sandboxes_.Kept().Jobs(caller)) find(name);
   }
+  sandboxes_.VisitListed(caller, [&](const SandboxInfo& info) {
+    if (!info.job.empty()) CountIn(find(info.job), info);
+  });
   std::vector<JobInfo> jobs;
-  jobs.reserve(named.size());
-  for (auto& [name, job] : named) jobs.push_back(std::move(job));
-  return jobs;
+  for (auto& [name, job] : named) {
+    if (include_ended || job.lease || job.running + job.paused > 0) jobs.push_back(std::move(job));
+  }
+  co_return jobs;
 }
 
 Task<JobInfo> Jobs::Get(JobRef job) {
-  DSEC_CO_LET(const auto members, Members(job));
-  JobInfo info = Describe({job.caller.project, job.name});
-  for (const auto& box : members) CountIn(info, *box);
-  co_return info;
+  DSEC_CO_TRY(CheckJob(job.name, job.caller));
+  DSEC_CO_TRY(co_await sandboxes_.Kept().Update(job.caller.project));
+  co_return Census(job);
+}
+
+Task<JobRewards> Jobs::Rewards(JobRef job) {
+  DSEC_CO_TRY(CheckJob(job.name, job.caller));
+  DSEC_CO_TRY(co_await sandboxes_.Kept().Update(job.caller.project));
+  std::vector<double> rewards;
+  std::map<Grading, int64_t> statuses;
+  int64_t ungraded = 0;
+  const auto count = [&](bool worker, const std::optional<LastVerdict>& verdict) {
+    if (verdict) ++statuses[verdict->status];
+    if (verdict && verdict->reward) {
+      rewards.push_back(*verdict->reward);
+    } else if (verdict || !worker) {
+      ++ungraded;
+    }
+  };
+  sandboxes_.Kept().Visit(job.caller, job.name, count);
+  sandboxes_.VisitListed(job.caller, [&](const SandboxInfo& info) {
+    if (info.job == job.name) count(info.worker, info.verdict);
+  });
+  JobRewards spread = SpreadOf(std::move(rewards));
+  spread.ungraded = ungraded;
+  for (const auto& [status, times] : statuses) spread.statuses.emplace(NameOf(status), times);
+  co_return spread;
 }
 
 // Workers go first, or they would resume or replace the others behind it.
@@ -174,7 +217,8 @@ Task<JobInfo> Jobs::Lease(JobRef job, double ttl) {
   if (const auto term = terms_.find(key); term != terms_.end() && !term->second.lapsed) {
     term->second.settled = true;
   }
-  co_return co_await Get(job);
+  // Not Get, which can wait after a restart, and so hold the next renewal up.
+  co_return Census(job);
 }
 
 Task<JobInfo> Jobs::Release(JobRef job) {

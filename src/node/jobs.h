@@ -3,6 +3,7 @@
 #include <map>
 
 #include "model/job.h"
+#include "model/rewards.h"
 #include "node/sandboxes.h"
 
 namespace dsec::node {
@@ -15,8 +16,9 @@ class Jobs {
   // Once, after the sandboxes have recovered.
   Task<> Recover();
 
-  std::vector<JobInfo> List(const Caller& caller) const;
+  Task<std::vector<JobInfo>> List(Caller caller, bool include_ended);
   Task<JobInfo> Get(JobRef job);
+  Task<JobRewards> Rewards(JobRef job);
   Task<JobPause> Pause(JobRef job);
   Task<JobInfo> Resume(JobRef job);
   Task<JobInfo> Stop(JobRef job);
@@ -44,7 +46,9 @@ class Jobs {
     bool settled = false;  // Nothing is left that a lapse has paused.
   };
 
-  JobInfo Describe(const Key& key) const;
+  // Without the sandboxes that are still listed.
+  JobInfo Describe(const Caller& caller, const std::string& name) const;
+  JobInfo Census(const JobRef& job) const;
   // Does it to all, and returns the first failure.
   Task<> ForEach(JobRef job, Action action, int at_once = kAtOnce);
   Task<> Store(Key key);

@@ -66,10 +66,14 @@ class Export : public JournalSource {
     return {};
   }
 
+  // With the create and the stop.
+  int64_t Size() const override { return std::ssize(operations_) + (record_.info.ended_at ? 2 : 1); }
+  void SkipTo(int64_t seq) override { next_ = std::max(next_, seq); }
+
   Task<std::optional<JournalEntry>> Next() override {
     const SandboxInfo& info = record_.info;
     const int64_t last = std::ssize(operations_);
-    if (next_ > last + (info.ended_at ? 1 : 0)) co_return std::nullopt;
+    if (next_ >= Size()) co_return std::nullopt;
     const int64_t seq = next_++;
     if (seq == 0) {
       co_return Synthesised(seq, DescribeCreate(record_), info.created_at,

@@ -1,6 +1,7 @@
 #include "node/load.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace dsec::node {
 namespace {
@@ -12,6 +13,10 @@ int64_t Footprint(const MemoryUsage& memory) {
 }  // namespace
 
 void Load::Note(double now, CpuUsage cpu, const MemoryUsage& memory, bool is_new) {
+  if (cpu.time > recent_.cpu.time) {
+    recent_.cpu = cpu;
+    recent_.memory = memory;
+  }
   previous_ = latest_;
   latest_ = {now, cpu};
   memory_ = memory;
@@ -32,6 +37,27 @@ void Load::Note(double now, CpuUsage cpu, const MemoryUsage& memory, bool is_new
   if (demand >= kQuiet || is_new) longest = is_new ? 1 : 2;
   period_ = grew ? kShortestPeriod : std::min(period_ * 2, longest);
   due_ = now + period_;
+}
+
+void Load::NoteUsage(double now, const Usage& usage) {
+  recent_ = usage;
+  usage_at_ = now;
+  cpu_time_at_usage_ = usage.cpu.time;
+}
+
+bool Load::WantsUsage(double now, double cpu_time) const {
+  constexpr double kLeastAge = 5;
+  return cpu_time != cpu_time_at_usage_ && now - std::max(usage_at_, born_) >= kLeastAge;
+}
+
+// Pressure fades as the kernel's average does while nothing waits.
+Usage Load::Recent(double now) const {
+  constexpr double kPressureWindow = 10;
+  Usage usage = recent_;
+  for (double* share : {&usage.pressure.cpu, &usage.pressure.memory, &usage.pressure.io}) {
+    if (*share > 0) *share *= std::exp((usage_at_ - now) / kPressureWindow);
+  }
+  return usage;
 }
 
 void Load::Stir(double now) {

@@ -17,7 +17,14 @@ class Load {
 
   // The less it does, the rarer the looks. They stay frequent while it is `new`.
   void Note(double now, CpuUsage cpu, const MemoryUsage& memory, bool is_new);
-  void NoteMemory(const MemoryUsage& memory) { memory_ = memory; }
+  void NoteMemory(const MemoryUsage& memory) { recent_.memory = memory_ = memory; }
+  // A reading of everything, which is rarer, and only for statistics.
+  void NoteUsage(double now, const Usage& usage);
+  double UsageAt() const { return usage_at_; }
+  // Whether that is too old, for a sandbox whose CPU time is now this.
+  bool WantsUsage(double now, double cpu_time) const;
+  // Each figure as it was last read.
+  Usage Recent(double now) const;
   // It has been given something to do.
   void Stir(double now);
   bool Due(double now) const { return now >= due_; }
@@ -56,6 +63,9 @@ class Load {
   Reading previous_;
   Reading latest_;
   MemoryUsage memory_;
+  Usage recent_;
+  double usage_at_ = 0;
+  double cpu_time_at_usage_ = -1;
   Window window_;
   int64_t held_ = 0;
   int64_t grown_to_ = 0;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "node/commands.h"
 #include "node/console.h"
+#include "node/file_changes.h"
 #include "node/files.h"
 #include "node/jobs.h"
 #include "node/journal_export.h"
@@ -75,8 +76,15 @@ class Node : public NodeService {
     DSEC_CO_LET(auto sandbox, co_await sandboxes_->Recall(std::move(box)));
     co_return co_await ExportJournal(std::move(sandbox), first);
   }
+  Task<FileChanges> ListChanges(SandboxRef box, ChangeQuery query) override {
+    DSEC_CO_LET(auto sandbox, co_await sandboxes_->Look(std::move(box)));
+    co_return co_await node::ListChanges(std::move(sandbox), std::move(query));
+  }
 
-  Task<std::vector<JobInfo>> ListJobs(Caller caller) override { co_return jobs_.List(caller); }
+  Task<std::vector<JobInfo>> ListJobs(Caller caller, bool include_ended) override {
+    return jobs_.List(std::move(caller), include_ended);
+  }
+  Task<JobRewards> GetRewards(JobRef job) override { return jobs_.Rewards(std::move(job)); }
   Task<JobInfo> GetJob(JobRef job) override { return jobs_.Get(std::move(job)); }
   Task<JobPause> PauseJob(JobRef job) override { return jobs_.Pause(std::move(job)); }
   Task<JobInfo> ResumeJob(JobRef job) override { return jobs_.Resume(std::move(job)); }
@@ -92,16 +100,16 @@ class Node : public NodeService {
   Task<Stats> MeasureSandbox(SandboxRef box) override {
     std::vector<std::shared_ptr<Sandbox>> one(1);
     DSEC_CO_LET(one.front(), co_await sandboxes_->Look(std::move(box)));
-    DSEC_CO_LET(Stats stats, co_await Measure(sandboxes_->GetHost(), one));
+    DSEC_CO_LET(Stats stats, co_await Measure(sandboxes_->GetHost(), one, true));
     if (!Alive(*one.front())) co_return Ended(one.front()->record.info);
     co_return stats;
   }
-  Task<Stats> MeasureJob(JobRef job) override {
+  Task<Stats> MeasureJob(JobRef job, bool exact) override {
     DSEC_CO_LET(auto members, jobs_.Members(job));
-    co_return co_await Measure(sandboxes_->GetHost(), std::move(members));
+    co_return co_await Measure(sandboxes_->GetHost(), std::move(members), exact);
   }
-  Task<Stats> MeasureNode(Caller caller) override {
-    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name());
+  Task<Stats> MeasureNode(Caller caller, bool exact) override {
+    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name(), exact);
   }
   Result<std::vector<LastReading>> LastReadings(const JobRef& job) override {
     if (job.name.empty()) return LastReadingsOf(sandboxes_->Visible(job.caller));

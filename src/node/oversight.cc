@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "node/network.h"
 #include "node/sandboxes.h"
@@ -105,12 +106,16 @@ Task<SecurityEvents> Sandboxes::Events(SandboxRef ref) {
   co_return std::move(record->events);
 }
 
-Task<> Sandboxes::NoteFindings(Sandbox& sandbox, const std::vector<Finding>& findings) {
-  if (findings.empty() || !Alive(sandbox)) co_return Ok();
-  for (const Finding& finding : findings) {
+Task<> Sandboxes::NoteVerdict(Sandbox& sandbox, const Verdict& verdict) {
+  if (!Alive(sandbox)) co_return Ok();
+  sandbox.record.info.verdict = {verdict.status, verdict.reward, Tidy(WallTime())};
+  for (const Finding& finding : verdict.findings) {
     AddEvent(sandbox.record.events, {finding.kind, finding.path, finding.detail});
   }
-  co_return co_await Remember(sandbox);
+  const Result<> stored = co_await Remember(sandbox);
+  if (!verdict.findings.empty()) co_return stored;
+  log::IfFailed("store a verdict", stored);  // Its caller gets it all the same.
+  co_return Ok();
 }
 
 }  // namespace dsec::node

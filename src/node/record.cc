@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <boost/json.hpp>
+#include <charconv>
 
 #include "base/json_text.h"
 #include "base/sha256.h"
@@ -73,6 +74,7 @@ void ForEachOptionalMember(AnyRecord& record, Visit visit) {
   visit("had_journal", record.had_journal);
   visit("deadline_at", record.info.deadline_at);
   visit("pause_at_deadline", record.info.pause_at_deadline);
+  visit("verdict", record.info.verdict);
 }
 
 template <typename AnyImage, typename Visit>
@@ -107,6 +109,14 @@ json::value ToJson(const std::optional<CommandLine>& line) {
 
 json::value ToJson(const std::optional<Pauser>& pauser) {
   return pauser ? json::value(NameOf(*pauser)) : json::value();
+}
+
+// The reward is text, so that it comes back to the last bit.
+json::value ToJson(const std::optional<LastVerdict>& verdict) {
+  if (!verdict) return {};
+  return json::object{{"status", NameOf(verdict->status)},
+                      {"reward", verdict->reward ? fmt::to_string(*verdict->reward) : ""},
+                      {"at", verdict->at}};
 }
 
 json::value ToJson(const std::vector<LayerInfo>& layers) {
@@ -154,6 +164,15 @@ void FromJson(const json::value& value, std::optional<CommandLine>& target) {
 
 void FromJson(const json::value& value, std::optional<Pauser>& target) {
   if (!value.is_null()) target = PauserNamed(value.as_string()).value_or(Pauser::kCaller);
+}
+
+void FromJson(const json::value& value, std::optional<LastVerdict>& target) {
+  if (value.is_null()) return;
+  auto& [status, reward, at] = target.emplace();
+  status = GradingNamed(value.at("status").as_string()).value_or(Grading::kMissing);
+  const json::string& text = value.at("reward").as_string();
+  if (!text.empty()) std::from_chars(text.begin(), text.end(), reward.emplace());
+  FromJson(value.at("at"), at);
 }
 
 void FromJson(const json::value& value, std::vector<LayerInfo>& target) {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "base/log.h"
@@ -14,12 +12,6 @@ namespace dsec::node {
 namespace {
 
 constexpr const char* kGuestGone = "its guest was killed, or the host restarted";
-
-bool Matches(const SandboxInfo& info, const SandboxFilter& filter) {
-  return (filter.job.empty() || filter.job == info.job) &&
-         std::ranges::includes(info.labels, filter.labels) &&
-         PlaceInList(info.created_at, info.id) > filter.after;
-}
 
 }  // namespace
 
@@ -76,6 +68,13 @@ std::vector<std::shared_ptr<Sandbox>> Sandboxes::Visible(const Caller& caller) c
   return visible;
 }
 
+void Sandboxes::VisitListed(const Caller& caller,
+                            const std::function<void(const SandboxInfo&)>& visit) const {
+  for (const auto& [id, sandbox] : live_) {
+    if (MaySee(caller, sandbox->record.info)) visit(sandbox->record.info);
+  }
+}
+
 std::vector<std::string> Sandboxes::LiveIds() const {
   std::vector<std::string> ids;
   for (const auto& [id, sandbox] : live_) {
@@ -119,34 +118,6 @@ Task<SandboxInfo> Sandboxes::Get(SandboxRef ref) {
   DSEC_CO_LET(std::optional<Record> record, co_await Find(ref));
   if (!record) co_return NoSuchSandbox(ref.id);
   co_return std::move(record->info);
-}
-
-Task<std::vector<SandboxInfo>> Sandboxes::List(Caller caller, SandboxFilter filter) {
-  std::map<ListPlace, SandboxInfo> first;
-  const auto offer = [&](const SandboxInfo& info) {
-    ListPlace place = PlaceInList(info.created_at, info.id);
-    if (first.size() == filter.limit && place > first.rbegin()->first) return;
-    first.emplace(std::move(place), info);
-    if (first.size() > filter.limit) first.erase(std::prev(first.end()));
-  };
-  if (filter.include_ended) {
-    DSEC_CO_LET(const auto rows, co_await host_.store.List(caller.project, kEnded));
-    for (const StateStore::Record& row : rows) {
-      DSEC_CO_LET(const Record record, DecodeRecord(row.value));
-      const SandboxInfo& info = record.info;
-      if (MaySee(caller, info) && Matches(info, filter) && !live_.contains(info.id)) offer(info);
-    }
-  }
-  for (const auto& [id, sandbox] : live_) {
-    const SandboxInfo& info = sandbox->record.info;
-    if (!MaySee(caller, info) || !Matches(info, filter)) continue;
-    NoticeIfLost(*sandbox);
-    if (Alive(*sandbox) || filter.include_ended) offer(info);
-  }
-  std::vector<SandboxInfo> found;
-  found.reserve(first.size());
-  for (auto& [place, info] : first) found.push_back(std::move(info));
-  co_return found;
 }
 
 Task<> Sandboxes::Lose(std::string id, std::string reason) {
@@ -241,6 +212,7 @@ Task<> Sandboxes::Bury(std::shared_ptr<Sandbox> sandbox) {
   DSEC_CO_TRY(Result<>(recorded));
   DSEC_CO_TRY(co_await host_.store.Delete(live));
   live_.erase(info.id);
+  ended_.Add(info);
   co_return Ok();
 }
 

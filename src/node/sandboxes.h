@@ -9,6 +9,7 @@
 #include "model/image.h"
 #include "model/sandbox_service.h"
 #include "model/state_store.h"
+#include "node/ended_index.h"
 #include "node/ended_journals.h"
 #include "node/sandbox.h"
 #include "node/startup.h"
@@ -34,7 +35,7 @@ class Sandboxes {
   Task<SandboxInfo> Create(Caller caller, SandboxSpec spec);
 
   Task<SandboxInfo> Get(SandboxRef ref);
-  Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter);
+  Task<std::vector<SandboxInfo>> List(Caller caller, SandboxFilter filter);  // In listing.cc.
   Task<SandboxInfo> Stop(SandboxRef ref);
   Task<> Lose(std::string id, std::string reason);
   Task<std::vector<SandboxInfo>> Fork(SandboxRef ref, std::string op_id, int count, bool memory);
@@ -50,6 +51,9 @@ class Sandboxes {
   std::shared_ptr<Sandbox> Live(const SandboxRef& ref) const;
   // Those that are alive.
   std::vector<std::shared_ptr<Sandbox>> Visible(const Caller& caller) const;
+  // With those that have just ended, and are not yet in Kept.
+  void VisitListed(const Caller& caller, const std::function<void(const SandboxInfo&)>& visit) const;
+  EndedIndex& Kept() { return ended_; }
   std::vector<std::string> LiveIds() const;
   std::string ProjectOf(const std::string& id) const;
   std::optional<Caller> FindWorker(std::string_view key);
@@ -69,10 +73,9 @@ class Sandboxes {
   // In oversight.cc.
   Task<SandboxInfo> SetNetwork(SandboxRef ref, std::vector<std::string> rules);
   Task<SecurityEvents> Events(SandboxRef ref);
-  Task<> NoteFindings(Sandbox& sandbox, const std::vector<Finding>& findings);
+  Task<> NoteVerdict(Sandbox& sandbox, const Verdict& verdict);
 
  private:
-  static constexpr const char* kEnded = "ended";  // A kind of record in the store.
   static StateStore::Key KeyOf(const SandboxInfo& info, const char* kind) {
     return {info.project, kind, info.id};
   }
@@ -89,6 +92,7 @@ class Sandboxes {
   Result<> CheckWorker(const Caller& caller) const;
   std::string JournalPath(const std::string& id) const;
   Task<> RecoverRecords();
+  std::vector<SandboxInfo> ListLive(const Caller& caller, const SandboxFilter& filter);
   Task<std::optional<Record>> Find(SandboxRef ref);
   Task<SandboxInfo> Build(SandboxRef ref, SandboxSpec spec);
 
@@ -134,6 +138,8 @@ class Sandboxes {
   ImageService& images_;
   Steward steward_{host_};
   EndedJournals ended_journals_{JournalPath(""), host_.settings.node, host_.workers};
+  EndedIndex ended_{host_.store, host_.settings.node.keep_ended,
+                    [this](const std::string& id) { return live_.contains(id); }};
   std::string name_;
   Gate places_;
   Gate gathering_;

@@ -7,15 +7,13 @@
 namespace dsec::node {
 namespace {
 
-void Include(Stats& stats, const Sandbox& box, const Usage& usage, double measured_at) {
+void Include(Stats& stats, const Sandbox& box, const Usage& usage, double cpu_use) {
   const Limits& limits = box.record.info.limits;
   ++(Paused(box) ? stats.paused : stats.running);
   stats.cpu_limit += limits.cpus;
   stats.memory_limit += limits.memory_mb << 20;
   stats.disk_limit += limits.disk_mb << 20;
-  if (box.place.ticket && !Paused(box)) {
-    stats.cpu_use += box.place.ticket->load.CpuUse(measured_at, usage.cpu.time);
-  }
+  if (!Paused(box)) stats.cpu_use += cpu_use;
   Usage& sum = stats.usage;
   sum.cpu.time += usage.cpu.time;
   sum.memory.resident += usage.memory.resident;
@@ -28,24 +26,46 @@ void Include(Stats& stats, const Sandbox& box, const Usage& usage, double measur
                   std::max(sum.pressure.io, usage.pressure.io)};
 }
 
+// Puts those to be read now first, and returns their number. They are those read longest ago.
+size_t ChooseToRead(std::vector<std::shared_ptr<Sandbox>>& boxes) {
+  constexpr size_t kMostReadings = 32;
+  if (boxes.size() <= kMostReadings) return boxes.size();
+  // With so many, the others' figures are a few seconds old anyway.
+  constexpr ptrdiff_t kReadingsAmongMany = 8;
+  std::ranges::partial_sort(boxes, boxes.begin() + kReadingsAmongMany, {}, [](const auto& box) {
+    return box->place.ticket ? box->place.ticket->load.UsageAt() : kForever;
+  });
+  return kReadingsAmongMany;
+}
+
 }  // namespace
 
-Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes) {
+Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes, bool exact) {
+  const size_t count = exact ? boxes.size() : ChooseToRead(boxes);
   std::vector<std::pair<Result<Usage>, double>> readings;
   // A handle never changes.
   const auto read = [&] {
-    for (const auto& box : boxes) {
-      readings.emplace_back(host.backend.Measure(box->record.handle), SteadyTime());
+    for (size_t i = 0; i < count; ++i) {
+      Result<Usage> usage = host.backend.Measure(boxes[i]->record.handle);
+      readings.emplace_back(std::move(usage), SteadyTime());
     }
     return Ok();
   };
   DSEC_CO_TRY(co_await host.gauges.Run(read));
+  const double now = SteadyTime();
   Stats stats;
   for (size_t i = 0; i < boxes.size(); ++i) {
-    if (!Alive(*boxes[i])) continue;
+    const Sandbox& box = *boxes[i];
+    if (!Alive(box) || !box.place.ticket) continue;
+    Load& load = box.place.ticket->load;
+    if (i >= count) {
+      Include(stats, box, load.Recent(now), load.LastCpuUse());
+      continue;
+    }
     const auto& [usage, time] = readings[i];
-    if (!usage) co_return Fail("measure sandbox " + boxes[i]->record.info.id, usage.error());
-    Include(stats, *boxes[i], *usage, time);
+    if (!usage) co_return Fail("measure sandbox " + box.record.info.id, usage.error());
+    load.NoteUsage(time, *usage);
+    Include(stats, box, *usage, load.CpuUse(time, usage->cpu.time));
   }
   const Limits node = host.backend.Capacity();
   const auto ratio = [](int64_t bytes, int64_t megabytes) {
@@ -57,8 +77,8 @@ Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes) {
 }
 
 Task<Stats> MeasureWithNode(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes,
-                            std::string name) {
-  DSEC_CO_LET(Stats stats, co_await Measure(host, std::move(boxes)));
+                            std::string name, bool exact) {
+  DSEC_CO_LET(Stats stats, co_await Measure(host, std::move(boxes), exact));
   DSEC_CO_LET(const NodeUsage usage, host.backend.MeasureNode());
   const Limits capacity = host.backend.Capacity();
   stats.usage.pressure = usage.pressure;

@@ -70,18 +70,27 @@ Task<> Steward::Sample() {
     CpuUsage cpu;
     MemoryUsage memory;
     double time = 0;  // 0 if the sandbox has gone.
+    std::optional<Usage> usage;
   };
   const double start = SteadyTime();
   const Boxes due = Choose(host_, [&](const Tenant& tenant) { return tenant.load.Due(start); });
   if (due.empty()) co_return Ok();
   std::vector<Reading> readings;
+  std::vector<Load> loads;
   for (const auto& box : due) {
-    const Load& load = box->place.ticket->load;
+    const Load& load = loads.emplace_back(box->place.ticket->load);
     readings.push_back({box->record.handle, {.time = load.CpuTime()}, load.Memory()});
   }
   const auto read = [&] {
-    for (Reading& reading : readings) {
+    for (size_t i = 0; i < readings.size(); ++i) {
+      Reading& reading = readings[i];
       const Result<CpuUsage> cpu = host_.backend.MeasureCpu(reading.handle);
+      if (cpu && loads[i].WantsUsage(start, cpu->time)) {
+        if (const Result<Usage> usage = host_.backend.Measure(reading.handle)) {
+          reading = {"", usage->cpu, usage->memory, SteadyTime(), *usage};
+          continue;
+        }
+      }
       // What has not run has not grown, and this is the costlier figure.
       const Result<MemoryUsage> memory = cpu && cpu->time != reading.cpu.time
                                              ? host_.backend.MeasureMemory(reading.handle)
@@ -93,9 +102,10 @@ Task<> Steward::Sample() {
   DSEC_CO_TRY(co_await host_.gauges.Run(read));
   for (size_t i = 0; i < due.size(); ++i) {
     Tenant* const tenant = due[i]->place.ticket.get();
-    const auto& [handle, cpu, memory, time] = readings[i];
+    const auto& [handle, cpu, memory, time, usage] = readings[i];
     if (tenant == nullptr || time == 0) continue;
     tenant->load.Note(time, cpu, memory, !tenant->complete && !tenant->paused);
+    if (usage) tenant->load.NoteUsage(time, *usage);
     host_.admission.Learn(*tenant);
     NoteSwap(*due[i], memory.swap);
     due[i]->drained &= memory.anonymous < kWorthTaking;

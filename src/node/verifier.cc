@@ -200,7 +200,7 @@ Task<Verdict> Verifier::Examine(Use box, Caller caller, const VerifySpec& spec,
   for (const auto& [kind, path, detail] : examination.Findings()) {
     verdict->findings.push_back({kind, Masked(path, *secrets), Masked(detail, *secrets)});
   }
-  DSEC_CO_TRY(co_await sandboxes_.NoteFindings(*box, verdict->findings));
+  DSEC_CO_TRY(co_await sandboxes_.NoteVerdict(*box, *verdict));
   co_return verdict;
 }
 

@@ -47,7 +47,7 @@ Address AddressOf(const http::Request& request) {
   if (const size_t dash = label.find('-');
       dash != std::string_view::npos && IsSandboxId(label.substr(dash + 1))) {
     const int port = PortIn(label.substr(0, dash));
-    return {port == kEnvdPort ? kEnvd : kPort, std::string(label.substr(dash + 1)), "", port};
+    return {port == kEnvdPort ? kEnvd : kPort, std::string(label.substr(dash + 1)), "", port, true};
   }
   const std::string_view token = request.Header("X-Access-Token");
   std::string sandbox(request.Header("E2b-Sandbox-Id"));

@@ -23,6 +23,7 @@ struct Address {
   std::string sandbox;
   std::string node;
   int port = 0;
+  bool by_host = false;  // To a browser the request is then for an origin of the sandbox's own.
 };
 
 Address AddressOf(const http::Request& request);

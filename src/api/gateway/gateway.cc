@@ -62,6 +62,7 @@ Task<> Gateway::Serve(const native::Route& route, native::Call& call) {
   if (pattern == "/v1/sandboxes/batch") return CreateMany(call);
   if (pattern.ends_with("/stats") || pattern == "/v1/store") return SumStats(call, fleet_);
   if (pattern == "/v1/jobs") return ListJobs(call, fleet_);
+  if (pattern == "/v1/jobs/{job}/rewards") return SumRewards(call, fleet_);
   if (pattern.starts_with("/v1/jobs/")) return ActOnJob(call, fleet_);
   if (pattern.ends_with("/prefetch")) return PrefetchEverywhere(call, fleet_);
   return RelayCall(route, call);

@@ -8,6 +8,7 @@
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
 #include "api/native/streamed.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 namespace dsec::gateway {
@@ -51,12 +52,32 @@ void AddJob(json::value& sum, const json::value& job) {
     return;
   }
   for (const char* count : {"running", "paused"}) AddInto(sum.at(count), job.at(count));
+  // A node that has not been upgraded yet lacks it.
+  if (const json::value* ended = job.as_object().if_contains("ended"))
+    AddInto(sum.as_object()["ended"], *ended);
   json::value& lease = sum.at("lease");
   const json::value& other = job.at("lease");
   if (lease.is_null() ||
       (!other.is_null() && NumberAt(other, "expires_in") > NumberAt(lease, "expires_in"))) {
     lease = other;
   }
+}
+
+JobRewards RewardsIn(const json::object& answer) {
+  JobRewards rewards{.graded = answer.at("graded").as_int64(),
+                     .ungraded = answer.at("ungraded").as_int64()};
+  if (rewards.graded > 0) {
+    rewards.mean = Tidy(answer.at("mean").to_number<double>());
+    rewards.min = Tidy(answer.at("min").to_number<double>());
+    rewards.max = Tidy(answer.at("max").to_number<double>());
+  }
+  for (const auto& [status, count] : answer.at("statuses").as_object()) {
+    rewards.statuses.emplace(status, count.as_int64());
+  }
+  for (const json::value& value : answer.at("values").as_array()) {
+    rewards.values.push_back({Tidy(NumberAt(value, "reward")), value.at("count").as_int64()});
+  }
+  return rewards;
 }
 
 std::string WithLimit(const http::Request& request, size_t limit) {
@@ -87,7 +108,10 @@ Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet) {
     inquiry.target = WithLimit(call.GetExchange().Head(), std::min(filter.limit, share));
   }
   DSEC_CO_LET(Answers pages, co_await InquireOfAll(fleet, inquiry));
-  std::map<ListPlace, json::value*> merged;
+  const auto precedes = [&](const ListPlace& a, const ListPlace& b) {
+    return filter.newest_first ? b < a : a < b;
+  };
+  std::map<ListPlace, json::value*, std::function<bool(const ListPlace&, const ListPlace&)>> merged(precedes);
   std::optional<ListPlace> end;
   for (json::object& page : pages) {
     ListPlace place;
@@ -95,16 +119,16 @@ Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet) {
       place = PlaceInList(NumberAt(box, "created_at"), std::string(box.at("id").as_string()));
       merged[place] = &box;
     }
-    if (!page["next"].is_null() && (!end || place < *end)) end = place;
+    if (!page["next"].is_null() && (!end || precedes(place, *end))) end = place;
   }
   if (merged.size() > filter.limit) {
     const ListPlace& last =
         std::next(merged.begin(), static_cast<ptrdiff_t>(filter.limit) - 1)->first;
-    if (!end || last < *end) end = last;
+    if (!end || precedes(last, *end)) end = last;
   }
   json::array sandboxes;
   for (const auto& [place, box] : merged) {
-    if (!end || place <= *end) sandboxes.push_back(std::move(*box));
+    if (!end || !precedes(*end, place)) sandboxes.push_back(std::move(*box));
   }
   json::object page;
   page["sandboxes"] = std::move(sandboxes);
@@ -126,6 +150,14 @@ Task<> ListJobs(native::Call& call, cluster::Fleet& fleet) {
   json::array& jobs = listing.emplace_object()["jobs"].emplace_array();
   for (auto& [name, job] : named) jobs.push_back(std::move(job));
   co_return co_await ReplyWith(call, listing);
+}
+
+Task<> SumRewards(native::Call& call, cluster::Fleet& fleet) {
+  const Inquiry inquiry = SameAs(call);
+  DSEC_CO_LET(const Answers answers, co_await InquireOfAll(fleet, inquiry));
+  std::vector<JobRewards> parts;
+  for (const json::object& answer : answers) parts.push_back(RewardsIn(answer));
+  co_return co_await call.Reply(native::Encode(Merged(parts)));
 }
 
 Task<> ActOnJob(native::Call& call, cluster::Fleet& fleet) {

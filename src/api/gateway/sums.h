@@ -8,7 +8,8 @@ namespace dsec::gateway {
 
 Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet);
 Task<> ListJobs(native::Call& call, cluster::Fleet& fleet);
-// Any route of one job but its stats.
+Task<> SumRewards(native::Call& call, cluster::Fleet& fleet);
+// Any other route of one job but its stats.
 Task<> ActOnJob(native::Call& call, cluster::Fleet& fleet);
 // Of a job, the nodes or their caches.
 Task<> SumStats(native::Call& call, cluster::Fleet& fleet);

@@ -29,6 +29,14 @@ bool IsTruncated(const CommandResult& result) {
 }  // namespace
 
 Json Encode(const SandboxInfo& sandbox) {
+  std::optional<Json> verdict;
+  if (sandbox.verdict) {
+    verdict = JsonObject()
+                  .Add("status", NameOf(sandbox.verdict->status))
+                  .Add("reward", sandbox.verdict->reward)
+                  .Add("at", sandbox.verdict->at)
+                  .Finish();
+  }
   return JsonObject()
       .Add("id", sandbox.id)
       .Add("node", sandbox.node)
@@ -65,6 +73,7 @@ Json Encode(const SandboxInfo& sandbox) {
       .Add("paused_by",
            sandbox.paused_by ? std::optional(NameOf(*sandbox.paused_by)) : std::nullopt)
       .Add("ended_at", sandbox.ended_at)
+      .Add("verdict", verdict)
       .Finish();
 }
 
@@ -91,7 +100,36 @@ Json Encode(const JobInfo& job) {
       .Add("name", job.name)
       .Add("running", job.running)
       .Add("paused", job.paused)
+      .Add("ended", job.ended)
       .Add("lease", lease)
+      .Finish();
+}
+
+Json Encode(const JobRewards& rewards) {
+  JsonObject statuses;
+  for (const auto& [status, count] : rewards.statuses) statuses.Add(status, count);
+  std::vector<Json> values;
+  values.reserve(rewards.values.size());
+  for (const auto& [reward, count] : rewards.values) {
+    values.push_back(JsonObject().Add("reward", reward).Add("count", count).Finish());
+  }
+  return JsonObject()
+      .Add("graded", rewards.graded)
+      .Add("ungraded", rewards.ungraded)
+      .Add("mean", rewards.mean)
+      .Add("min", rewards.min)
+      .Add("max", rewards.max)
+      .Add("statuses", statuses.Finish())
+      .Add("values", values)
+      .Finish();
+}
+
+Json Encode(const FileChange& change) {
+  return JsonObject()
+      .Add("path", change.path)
+      .Add("change", NameOf(change.kind))
+      .Add("type", NameOf(change.type))
+      .Add("size", change.size)
       .Finish();
 }
 

@@ -13,6 +13,7 @@
 #include "model/job.h"
 #include "model/journal.h"
 #include "model/layer_mounts.h"
+#include "model/rewards.h"
 #include "model/sandbox.h"
 #include "model/usage.h"
 #include "model/verify.h"
@@ -23,6 +24,8 @@ namespace dsec::native {
 Json Encode(const SandboxInfo& sandbox);
 Json Encode(const PauseReport& report);
 Json Encode(const JobInfo& job);
+Json Encode(const JobRewards& rewards);
+Json Encode(const FileChange& change);
 Json Encode(const Stats& stats);
 Json Encode(const JournalEntry& entry);
 Json Encode(const CommandResult& result);
@@ -36,6 +39,9 @@ Json Encode(const SecurityEvent& event);
 Json Encode(const Finding& finding);
 Json Encode(const Verdict& verdict);
 Json Encode(const Error& error, std::string_view request_id);
+
+// Keeps at most `most` bytes of each output and of the content.
+void Clip(JournalEntry& entry, size_t most);
 
 // Without its files, and open for more members.
 JsonObject RunFields(const CallResult& run);

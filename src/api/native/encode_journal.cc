@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "api/native/encode.h"
 
 namespace dsec::native {
@@ -36,12 +38,36 @@ struct EndingEncoder {
   EndingFields operator()(const auto& result) const { return {.result = Encode(result)}; }
 };
 
+// At or before `at`. Text that is cut there is still UTF-8, and so is not sent as base64.
+size_t CharacterStart(std::string_view bytes, size_t at) {
+  constexpr size_t kLongestTail = 3;
+  const size_t least = at - std::min(at, kLongestTail);
+  while (at > least && (bytes[at] & 0xC0) == 0x80) --at;
+  return at;
+}
+
+bool KeepStart(std::string& bytes, size_t most) {
+  if (bytes.size() <= most) return false;
+  bytes.resize(CharacterStart(bytes, most));
+  return true;
+}
+
 }  // namespace
+
+void Clip(JournalEntry& entry, size_t most) {
+  auto* result = std::get_if<CommandResult>(&entry.ending);
+  auto* verdict = std::get_if<Verdict>(&entry.ending);
+  if (verdict != nullptr && verdict->result) result = &*verdict->result;
+  if (result != nullptr) {
+    for (Output* output : {&result->out, &result->err}) entry.clipped |= KeepStart(output->kept, most);
+  }
+  if (entry.content && entry.content->data) entry.clipped |= KeepStart(*entry.content->data, most);
+}
 
 Json Encode(const JournalEntry& entry) {
   const EndingFields ending = std::visit(EndingEncoder(), entry.ending);
-  return JsonObject()
-      .Add("format", kEntryFormat)
+  JsonObject object;
+  object.Add("format", kEntryFormat)
       .Add("seq", entry.seq)
       .Add("op", entry.op)
       .Add("op_id", entry.op_id)
@@ -51,8 +77,9 @@ Json Encode(const JournalEntry& entry) {
       .Add("request", entry.request)
       .Add("content", entry.content ? ContentFields(*entry.content) : Json{"null"})
       .Add("result", ending.result)
-      .Add("error", ending.error)
-      .Finish();
+      .Add("error", ending.error);
+  if (entry.clipped) object.Add("clipped", true);
+  return object.Finish();
 }
 
 }  // namespace dsec::native

@@ -6,7 +6,8 @@ namespace dsec::native {
 namespace {
 
 Task<> ListJobs(Call& call, const Services& services) {
-  DSEC_CO_LET(const auto jobs, co_await services.sandboxes.ListJobs(call.Who()));
+  DSEC_CO_LET(const bool all, call.Parameters().Flag("all"));
+  DSEC_CO_LET(const auto jobs, co_await services.sandboxes.ListJobs(call.Who(), all));
   co_return co_await call.Reply(EncodeList("jobs", jobs));
 }
 
@@ -36,15 +37,22 @@ Task<> LeaseJob(Call& call, const Services& services) {
   co_return co_await call.Reply(Encode(job));
 }
 
+Task<> MeasureJob(Call& call, const Services& services) {
+  DSEC_CO_LET(const bool exact, call.Parameters().Flag("exact"));
+  DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureJob(call.Job(), exact));
+  co_return co_await call.Reply(Encode(stats));
+}
+
 constexpr auto kJobRoutes = std::to_array<Route>({
-    {"GET", "/v1/jobs", ListJobs},
+    {"GET", "/v1/jobs", ListJobs, "all"},
     {"GET", "/v1/jobs/{job}", OnJob<&SandboxService::GetJob>},
     {"DELETE", "/v1/jobs/{job}", OnJob<&SandboxService::StopJob>},
     {"POST", "/v1/jobs/{job}/pause", PauseJob},
     {"POST", "/v1/jobs/{job}/resume", ResumeJob},
     {"PUT", "/v1/jobs/{job}/lease", LeaseJob},
     {"DELETE", "/v1/jobs/{job}/lease", OnJob<&SandboxService::ReleaseJob>},
-    {"GET", "/v1/jobs/{job}/stats", OnJob<&SandboxService::MeasureJob>},
+    {"GET", "/v1/jobs/{job}/stats", MeasureJob, "exact"},
+    {"GET", "/v1/jobs/{job}/rewards", OnJob<&SandboxService::GetRewards>},
 });
 
 }  // namespace

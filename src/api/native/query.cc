@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/text.h"
 #include "http/router.h"
@@ -51,6 +52,17 @@ Result<int64_t> Query::Offset(std::string_view name) const {
   return offset;
 }
 
+Result<std::optional<double>> Query::Number(std::string_view name) const {
+  const std::string text = Text(name);
+  if (text.empty()) return std::optional<double>();
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number)) {
+    return Bad(name, "must be a number");
+  }
+  return std::optional(number);
+}
+
 Result<StringMap> Query::Assignments(std::string_view name) const {
   StringMap values;
   for (const auto& [parameter, text] : pairs_) {
@@ -88,11 +100,26 @@ Result<SandboxFilter> Query::Filter() const {
   DSEC_LET(filter.include_ended, Flag("all"));
   DSEC_LET(filter.labels, Assignments("label"));
   DSEC_LET(filter.limit, Limit(filter.limit));
+  DSEC_LET(filter.min_reward, Number("min_reward"));
+  DSEC_LET(filter.max_reward, Number("max_reward"));
+  filter.verdict = Text("verdict");
+  if (!filter.verdict.empty() && filter.verdict != "none" && !GradingNamed(filter.verdict)) {
+    return Bad("verdict", "must be graded, missing, malformed, timeout or none");
+  }
+  if (const std::string state = Text("state"); !state.empty()) {
+    filter.state = SandboxStateNamed(state);
+    if (!filter.state) return Bad("state", "must be running, paused, stopped or lost");
+    filter.include_ended = *filter.state > SandboxState::kPaused;
+  }
+  const std::string order = Text("order");
+  filter.newest_first = order == "newest";
+  if (!order.empty() && order != "oldest" && !filter.newest_first) {
+    return Bad("order", "must be oldest or newest");
+  }
   const std::string cursor = Text("after");
   if (cursor.empty()) return filter;
-  std::optional<ListPlace> place = PlaceOf(cursor);
-  if (!place) return Bad("after", "must be the \"next\" of an earlier page");
-  filter.after = std::move(*place);
+  filter.after = PlaceOf(cursor);
+  if (!filter.after) return Bad("after", "must be the \"next\" of an earlier page");
   return filter;
 }
 

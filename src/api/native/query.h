@@ -21,12 +21,13 @@ class Query {
   std::string Text(std::string_view name) const;
   Result<bool> Flag(std::string_view name) const;
   Result<int64_t> Offset(std::string_view name) const;
+  Result<std::optional<double>> Number(std::string_view name) const;
   Result<size_t> Limit(size_t usual) const;                    // From "limit".
   Result<StringMap> Assignments(std::string_view name) const;  // Each is KEY=VALUE.
 
   Result<FileRef> File() const;             // From "path", "user" and "op_id".
   Result<std::optional<int>> Mode() const;  // From "mode".
-  Result<SandboxFilter> Filter() const;     // From "job", "label", "all", "limit" and "after".
+  Result<SandboxFilter> Filter() const;     // From those of GET /v1/sandboxes.
 
  private:
   explicit Query(http::Pairs pairs) : pairs_(std::move(pairs)) {}

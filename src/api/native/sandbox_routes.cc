@@ -84,25 +84,45 @@ Task<> MeasureSandbox(Call& call, const Services& services) {
 }
 
 Task<> MeasureNode(Call& call, const Services& services) {
-  DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureNode(call.Who()));
+  DSEC_CO_LET(const bool exact, call.Parameters().Flag("exact"));
+  DSEC_CO_LET(const Stats stats, co_await services.sandboxes.MeasureNode(call.Who(), exact));
   co_return co_await call.Reply(Encode(stats));
 }
 
 Task<> ReadJournal(Call& call, const Services& services) {
-  DSEC_CO_LET(const int64_t after, call.Parameters().Offset("after"));
-  const int64_t first =
-      call.Parameters().Text("after").empty() ? 0 : std::min(after, INT64_MAX - 1) + 1;
+  const Query& query = call.Parameters();
+  const auto unlimited_unless = [&](std::string_view name) {
+    return query.Text(name).empty() ? INT64_MAX : query.Offset(name);
+  };
+  DSEC_CO_LET(const int64_t after, query.Offset("after"));
+  DSEC_CO_LET(const int64_t last, unlimited_unless("last"));
+  DSEC_CO_LET(const int64_t clip, unlimited_unless("clip"));
+  DSEC_CO_LET(const size_t limit, query.Limit(SIZE_MAX));
+  const int64_t first = query.Text("after").empty() ? 0 : std::min(after, INT64_MAX - 1) + 1;
   DSEC_CO_LET(const auto source, co_await services.sandboxes.ReadJournal(call.Box(), first));
+  source->SkipTo(source->Size() - last);
   DSEC_CO_TRY(co_await call.BeginLines());
-  while (true) {
-    const Result<std::optional<JournalEntry>> next = co_await source->Next();
+  for (size_t sent = 0; sent < limit; ++sent) {
+    Result<std::optional<JournalEntry>> next = co_await source->Next();
     if (!next) co_return co_await call.SendErrorLine(next.error());
-    const std::optional<JournalEntry>& entry = *next;
-    Json line = entry ? JsonObject().Add("type", "entry").Add("entry", Encode(*entry)).Finish()
-                      : ResultLine().Finish();
+    std::optional<JournalEntry>& entry = *next;
+    if (!entry) break;
+    Clip(*entry, clip);
+    Json line = JsonObject().Add("type", "entry").Add("entry", Encode(*entry)).Finish();
     DSEC_CO_TRY(co_await call.SendLine(std::move(line)));
-    if (!entry) co_return Ok();
   }
+  Json end = ResultLine().Add("entries", source->Size()).Finish();
+  co_return co_await call.SendLine(std::move(end));
+}
+
+Task<> ListChanges(Call& call, const Services& services) {
+  ChangeQuery query;
+  DSEC_CO_LET(query.limit, call.Parameters().Limit(query.limit));
+  if (std::string path = call.Parameters().Text("path"); !path.empty()) query.path = std::move(path);
+  DSEC_CO_LET(const FileChanges list, co_await services.sandboxes.ListChanges(call.Box(), query));
+  Json reply =
+      JsonObject().Add("changes", EncodeEach(list.changes)).Add("truncated", list.truncated).Finish();
+  co_return co_await call.Reply(std::move(reply));
 }
 
 Task<Json> Pack(Call& call, const Services& services, Feed& /*feed*/) {
@@ -141,16 +161,17 @@ Task<Json> Fork(Call& call, const Services& services, Feed& /*feed*/) {
 
 constexpr auto kSandboxRoutes = std::to_array<Route>({
     {"POST", "/v1/sandboxes", Create},
-    {"GET", "/v1/sandboxes", List, "job label all limit after"},
+    {"GET", "/v1/sandboxes", List, "job label all state verdict min_reward max_reward order limit after"},
     {"POST", "/v1/sandboxes/batch", CreateMany},
     {"GET", "/v1/sandboxes/{id}", Get},
     {"DELETE", "/v1/sandboxes/{id}", Stop},
     {"POST", "/v1/sandboxes/{id}/pause", Pause},
     {"POST", "/v1/sandboxes/{id}/resume", Resume},
     {"PUT", "/v1/sandboxes/{id}/deadline", SetDeadline},
-    {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after"},
+    {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after last limit clip"},
+    {"GET", "/v1/sandboxes/{id}/changes", ListChanges, "path limit"},
     {"GET", "/v1/sandboxes/{id}/stats", MeasureSandbox},
-    {"GET", "/v1/stats", MeasureNode},
+    {"GET", "/v1/stats", MeasureNode, "exact"},
     {"POST", "/v1/sandboxes/{id}/pack", Streamed<Pack>, "answers"},
     {"POST", "/v1/sandboxes/{id}/leaks", Streamed<FindLeaks>},
     {"POST", "/v1/sandboxes/{id}/fork", Streamed<Fork>},

@@ -1,9 +1,11 @@
 #include "backend/container/changes.h"
 
+#include <dirent.h>
 #include <fmt/format.h>
 #include <linux/limits.h>
 
 #include <algorithm>
+#include <memory>
 #include <ranges>
 
 #include "base/files.h"
@@ -50,6 +52,21 @@ std::string Changes::SourceOf(const Directory& parent, const Name& name) {
   return (name.layer == kUpper ? parent.prefix : parent.lower_prefix.value_or("")) + name.text;
 }
 
+Result<> Changes::ReadNames(int folder, int layer, std::vector<Name>& names) {
+  DSEC_LET(Fd readable, OpenDir(folder, "."));
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(fdopendir(readable.Get()), closedir);
+  if (!stream) return SystemFailure("list");
+  readable.Release();
+  for (errno = 0; const dirent* entry = readdir(stream.get()); errno = 0) {
+    const std::string_view name = entry->d_name;
+    if (name == "." || name == "..") continue;
+    cut_short_ = ++names_read_ > overlay_.most_names;
+    if (cut_short_) return {};
+    names.push_back({std::string(name), layer});
+  }
+  return errno == 0 ? Ok() : SystemFailure("list");
+}
+
 Result<> Changes::Enter(Directory directory, bool in_upper) {
   std::vector<int> layers;
   if (directory.lower_prefix && !directory.merges) {
@@ -61,8 +78,7 @@ Result<> Changes::Enter(Directory directory, bool in_upper) {
     DSEC_LET(const Fd opened,
              Open(layer, layer == kUpper ? directory.prefix : *directory.lower_prefix,
                   O_PATH | O_DIRECTORY));
-    DSEC_LET(std::vector<std::string> listed, ListDir(opened.Get(), "."));
-    for (std::string& name : listed) names.push_back({std::move(name), layer});
+    DSEC_TRY(ReadNames(opened.Get(), layer, names));
   }
   std::ranges::stable_sort(names, std::greater(), &Name::text);
   const auto repeats = std::ranges::unique(names, {}, &Name::text);
@@ -102,7 +118,7 @@ Result<std::optional<Change>> Changes::Visit(const Name& name) {
   }
   // Most entries are files, and opening each a second time would add a fifth to a carry.
   Fd readable =
-      name.layer == kUpper ? Open(kUpper, source, O_RDONLY | O_NONBLOCK).value_or(Fd()) : Fd();
+      name.layer == kUpper && overlay_.open_files ? Open(kUpper, source, O_RDONLY | O_NONBLOCK).value_or(Fd()) : Fd();
   const bool is_open = static_cast<bool>(readable);
   DSEC_LET(Fd file, is_open ? std::move(readable) : Open(name.layer, source, O_PATH));
   struct stat& status = change.status;
@@ -120,6 +136,7 @@ Result<std::optional<Change>> Changes::Visit(const Name& name) {
       return change;
     }
   }
+  if (!overlay_.open_files && !S_ISDIR(status.st_mode)) return change;
   DSEC_LET(change.xattrs, ReadXattrs(file.Get()));
   if (S_ISDIR(status.st_mode)) {
     DSEC_TRY(Descend(change, name.text));

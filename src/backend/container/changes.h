@@ -13,12 +13,15 @@
 
 namespace dsec::container {
 
-// The directories of an overlay, none of which changes any more.
+// The directories of an overlay. If `upper` still changes, a path that has gone is an error, after
+// which a walk can go on.
 struct Overlay {
   std::string upper;
   std::vector<std::string> lower;  // Lowest first.
   std::set<std::string> left_out;  // Paths without the leading "/", and all beneath them.
   bool fold_hard_links = true;     // Else each name comes with its content.
+  bool open_files = true;          // Else only directories are, and no file has content or xattrs.
+  size_t most_names = SIZE_MAX;    // To read from all directories together.
 };
 
 // One entry of a layer, in overlayfs's form: a deletion is the character device 0:0.
@@ -47,6 +50,9 @@ class Changes {
   // The path of what Next last returned or failed at.
   const std::string& Place() const { return place_; }
 
+  // Whether names were left unread for Overlay::most_names.
+  bool WasCutShort() const { return cut_short_; }
+
   // Both are for a directory that Next has just returned. The names are sorted.
   std::vector<std::string> Children() const;
   void SkipChildren() { trail_.pop_back(); }
@@ -67,6 +73,7 @@ class Changes {
 
   Result<Fd> Open(int layer, const std::string& path, int flags) const;
   static std::string SourceOf(const Directory& parent, const Name& name);
+  Result<> ReadNames(int folder, int layer, std::vector<Name>& names);
   Result<> Enter(Directory directory, bool in_upper);
   Result<> Descend(Change& change, const std::string& name);
   Result<std::optional<Change>> Visit(const Name& name);
@@ -75,6 +82,8 @@ class Changes {
   Fd upper_;
   LayerStack lower_;
   std::string place_;
+  size_t names_read_ = 0;
+  bool cut_short_ = false;
   std::vector<Directory> trail_;
   std::map<std::pair<int, ino_t>, std::string> linked_;
 };

@@ -11,6 +11,7 @@
 
 #include "backend/container/carrier.h"
 #include "backend/container/cells.h"
+#include "backend/container/change_list.h"
 #include "backend/container/gauges.h"
 #include "backend/container/host_memory.h"
 #include "backend/container/machine_driver.h"
@@ -152,6 +153,16 @@ class ContainerBackend : public Backend {
   Task<std::shared_ptr<const Snapshot>> TakeSnapshot(std::string handle, bool memory) override {
     if (HoldsMachine(handle)) return machines_.TakeSnapshot(handle, LayersOf(handle), memory);
     return snapshots_.Take(*cells_, handle, LayersOf(handle));
+  }
+
+  Task<FileChanges> ListChanges(std::string handle, StringMap laid_over, ChangeQuery query) override {
+    Layers layers = LayersOf(handle);
+    const auto list = [&] {
+      const std::string upper = cells_->Pool().PathOfDisk(handle) + "/upper";
+      const Layers held = std::move(layers);  // Letting go of a layer can block.
+      return container::ListChanges(OverlayToPack(upper, held, laid_over), query);
+    };
+    co_return co_await listers_.Run(list);
   }
 
   Result<Fd> Connect(const std::string& handle) override { return cells_->Connect(handle); }
@@ -302,6 +313,7 @@ class ContainerBackend : public Backend {
   Workers launchers_{std::clamp(2 * cpus_, 4, 32)};
   Workers preparers_{std::clamp(cpus_, 2, 8)};
   Workers removers_{std::clamp(2 * cpus_, 4, 16)};
+  Workers listers_{2};
 };
 
 }  // namespace
