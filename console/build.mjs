@@ -13,6 +13,29 @@ async function notice(name) {
   return `${name} ${version}\n\n${(await readFile(join(folder, "LICENSE"), "utf8")).trim()}`;
 }
 
+// xterm.js styles itself in two ways that the content security policy forbids.
+const XTERM_PATCHES = [
+  [
+    /[\w.]+\.createElement\("style"\)/g,
+    'Object.assign($&,{nonce:document.querySelector("link[nonce]").nonce})',
+  ],
+  [/(_addStyle\((\w+),(\w+)\)\{)\2\.setAttribute\("style",`.*?`\)/g, "$1$2.style.cssText+=$3"],
+];
+
+const patchXterm = {
+  name: "patch-xterm",
+  setup(bundler) {
+    bundler.onLoad({ filter: /xterm\.mjs$/ }, async ({ path }) => {
+      let contents = await readFile(path, "utf8");
+      for (const [pattern, replacement] of XTERM_PATCHES) {
+        if (contents.search(pattern) < 0) throw new Error(`xterm.js no longer has ${pattern}`);
+        contents = contents.replace(pattern, replacement);
+      }
+      return { contents };
+    });
+  },
+};
+
 if (process.argv.length !== 3) {
   console.error("Usage: node build.mjs OUT_DIR");
   process.exit(2);
@@ -30,6 +53,7 @@ await build({
   format: "iife",
   target: "es2022",
   footer: { js: `/*! This file includes the following libraries.\n\n${notices}\n*/` },
+  plugins: [patchXterm],
   logLevel: "warning",
 });
 for (const name of ["index.html", "icon.svg"]) {

@@ -1,0 +1,2 @@
+// esbuild gathers these into console.css.
+declare module "*.css";
