@@ -2,10 +2,11 @@
 # Runs the named benchmarks, or all, each against a server of its own.
 # DSEC_BENCH_IMAGE, the tar of a root file system with pytest, replaces the image of `layers`.
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
+# DSEC_BENCH_SANDBOXES replaces the 10,000 of `console`.
 source "$(dirname "$0")/common.sh"
 
 self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
-  cluster-scale cluster-hop cluster-faults)
+  console cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do
@@ -13,6 +14,7 @@ for name in "$@"; do
 done
 
 bash scripts/install.sh bench
+[[ " $* " != *" console "* ]] || bash scripts/install.sh browser
 bash scripts/build.sh
 if [[ $* == *cluster-* ]]; then
   bash scripts/install.sh test

@@ -4,6 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 bash scripts/install.sh build lint
 bash scripts/venv.sh
+bash scripts/console_tools.sh
 # Lists new files in compile_commands.json.
 cmake --preset release --log-level=WARNING >/dev/null
 
@@ -26,6 +27,8 @@ check "ruff format" '*.py' -- build/venv/bin/ruff format --check
 check "ruff check" '*.py' -- build/venv/bin/ruff check
 check mypy '*.py' ':!tests/' ':!*/tests/*' -- build/venv/bin/mypy
 check shellcheck '*.sh' dev .ci/run -- shellcheck
+check tsc console/tsconfig.json -- console/node_modules/.bin/tsc --project
+check biome console/biome.json -- sh -c 'cd console && node_modules/.bin/biome check --error-on-warnings'
 check clang-tidy '*.cc' -- build/venv/bin/python scripts/tidy.py
 
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}. ./dev format mends what a tool can."

@@ -75,8 +75,6 @@ export interface Job {
 export interface RewardValue {
   reward: number;
   count: number;
-  low: number;
-  high: number;
 }
 
 export interface Rewards {
@@ -160,7 +158,7 @@ export interface Point {
 export interface PlatformFault extends Failure {
   time: number;
   sandbox: string | null;
-  node: string;
+  node: string | null;
 }
 
 export interface Activity {
@@ -169,6 +167,8 @@ export interface Activity {
   latency_bounds: number[];
   points: Point[];
   faults: PlatformFault[];
+  /** Nodes that did not answer the gateway. Their share is missing from the points. */
+  absent: string[];
 }
 
 export interface Node {

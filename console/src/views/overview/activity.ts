@@ -9,6 +9,8 @@ const KEPT_SECONDS = 3600;
 export async function renewActivity(signal: AbortSignal, last?: Activity): Promise<Activity> {
   const since = last?.points.at(-1 - OVERLAP_STEPS)?.time ?? 0;
   const fresh = await get<Activity>(["activity"], signal, { since });
+  // A node that is back brings its share of the older points too.
+  if (last?.absent.some((node) => !fresh.absent.includes(node))) return renewActivity(signal);
   const kept = last?.points.filter(({ time }) => time <= since && time > fresh.now - KEPT_SECONDS);
   return { ...fresh, points: [...(kept ?? []), ...fresh.points] };
 }

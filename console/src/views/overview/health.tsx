@@ -19,7 +19,8 @@ export function Health({ nodes, ...props }: Props & { nodes: Node[] }) {
   const sum = (fault: Fault) => points.reduce((total, point) => total + point.failures[fault], 0);
   // The list has the newest before any point does, and the points have those that it dropped.
   const platform = Math.max(sum("platform"), faultsIn(props).length);
-  const absent = nodes.filter(({ state }) => state === "away" || state === "lost").length;
+  const gone = nodes.filter(({ state }) => state === "away" || state === "lost");
+  const absent = new Set([...gone.map(({ name }) => name), ...activity.absent]).size;
   // A server forgets at a restart, and must not vouch for a time that it did not see.
   const watched = Math.min(seconds, (points.length + 1) * activity.step);
   return (
