@@ -2,7 +2,10 @@
 # install.sh PURPOSE...: installs the packages that those purposes lack.
 source "$(dirname "$0")/common.sh"
 
-mapfile -t wanted < <(packages "$@")
+purposes=("$@")
+# Debian's npm conflicts with a Node from elsewhere, which brings its own.
+if [[ " $* " == *" build "* ]] && ! command -v npm >/dev/null; then purposes+=(npm); fi
+mapfile -t wanted < <(packages "${purposes[@]}")
 
 if ! grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then
   # We cannot tell what is missing here, so say it once and let the build find out.

@@ -164,6 +164,10 @@ def use_grading(call):
     script = b"echo '%b' > /logs/verifier/junit.xml" % report
     verdict = call("verifySandbox", with_tar(spec, "t", script))[-1]["verdict"]
     assert (verdict["reward"], verdict["findings"][0]["kind"]) == (1, "hook")
+    assert call("getSandbox")["verdict"]["reward"] == 1
+    call.names["job"] = "tour"
+    assert call("jobRewards")["values"] == [{"reward": 1, "count": 1}]
+    assert len(call("listChanges", path="/app", limit=9)["changes"]) == 2
     assert call("verifySandbox", b'{"command": ["absent"]}\n')[-1]["verdict"]["reward"] is None
 
     answer = b"The answer, which is long enough to be told from chance.\n" * 4
@@ -236,7 +240,8 @@ def read_journal(call, other_ops):
     used = {entry["op"] for entry in entries} | other_ops
     assert used == set(re.split(", | or ", described.split(".")[0]))
     last, end = call("readJournal", after=entries[-2]["seq"])
-    assert (last["entry"], end) == (entries[-1], {"type": "result"})
+    assert (last["entry"], end) == (entries[-1], {"type": "result", "entries": len(entries)})
+    assert any(line["entry"].get("clipped") for line in call("readJournal", clip=1)[:-1])
 
 
 def use_store(call):

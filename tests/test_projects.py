@@ -130,7 +130,9 @@ def test_a_project_sees_nothing_of_another(tenants, relation):
     box.pack_diff("private")
     owner.functions.register("f:v1", "mine", image="busybox")
 
-    assert (stranger.list(include_ended=True), stranger.jobs()) == ([], [])
+    owner.create("busybox", job="j").stop()
+    assert (stranger.list(include_ended=True), stranger.jobs(include_ended=True)) == ([], [])
+    assert (stranger.job("j").rewards().ungraded, stranger.job("j").info().ended) == (0, 0)
     assert (stranger.stats().running, stranger.job("j").stats().running) == (0, 0)
     assert [image.name for image in stranger.images.list()] == ["busybox:latest"]
     assert stranger.functions.list() == []
@@ -138,6 +140,7 @@ def test_a_project_sees_nothing_of_another(tenants, relation):
     for call, *args in (
         (stranger.get, box.id),
         (stolen.exec, "true"),
+        (stolen.changes,),
         (stolen.read, "/secret"),
         (stolen.journal,),
         (stolen.events,),
@@ -176,6 +179,7 @@ def test_each_role_stops_where_it_should(tenants):
     box = viewer.get(user.create("busybox", job="j").id)
     assert (len(viewer.list()), len(viewer.jobs()), len(viewer.images.list())) == (1, 1, 1)
     assert (box.journal()[0].op, box.events(), box.stats().running) == ("create", [], 1)
+    assert (box.changes().changes, viewer.job("j").rewards().ungraded) == ([], 1)
     assert (viewer.me().role, viewer.projects.get(top).name) == ("viewer", top)
 
     def denied(*calls):

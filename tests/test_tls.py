@@ -100,6 +100,7 @@ def test_plain_http_serves_only_the_health_check(secure):
     with Api(ExternalServer(secure.url.replace("https", "http"), secure.api_key)) as api:
         assert api.call("GET", "/healthz").status == 200
         assert api.call("GET", "/v1/sandboxes").status in (401, 403)
+        assert "https://" in api.call("GET", "/").json()["error"]["message"]
 
 
 def test_the_command_line(cli, trusting):

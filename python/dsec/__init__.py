@@ -20,7 +20,7 @@ from ._client import AsyncClient
 from ._desktop import ButtonEvent, ConsoleOutput, KeyEvent, MoveEvent
 from ._functions import AsyncFunctions
 from ._images import AsyncImages
-from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo
+from ._jobs import AsyncJob, JobInfo, JobPause, LeaseInfo, Rewards
 from ._journal import JournalContent, JournalEntry, SecretSpan
 from ._journal_file import read_journal
 from ._lease import AsyncLease
@@ -77,14 +77,17 @@ from .errors import (
 from .results import (
     CallResult,
     CaseResult,
+    Changes,
     Collected,
     Damage,
+    FileChange,
     FileInfo,
     Finding,
     Function,
     FunctionResult,
     Image,
     Judgement,
+    LastVerdict,
     Layer,
     Output,
     PauseReport,
@@ -120,6 +123,7 @@ __all__ = [
     "CallResult",
     "CallerError",
     "CaseResult",
+    "Changes",
     "Client",
     "Collected",
     "ConflictError",
@@ -128,6 +132,7 @@ __all__ = [
     "Difference",
     "DiskFullError",
     "Error",
+    "FileChange",
     "FileInfo",
     "Finding",
     "Function",
@@ -148,6 +153,7 @@ __all__ = [
     "Key",
     "KeyEvent",
     "Keys",
+    "LastVerdict",
     "Layer",
     "LayerUnavailableError",
     "Lease",
@@ -187,6 +193,7 @@ __all__ = [
     "ReplayReport",
     "Result",
     "ResultExpiredError",
+    "Rewards",
     "Rollout",
     "RunResult",
     "Sandbox",

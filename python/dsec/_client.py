@@ -212,13 +212,17 @@ class AsyncClient(Calls, Replays):
         """A handle on all the sandboxes that were created with `job=name`."""
         return AsyncJob(self, name)
 
-    async def jobs(self) -> builtins.list[JobInfo]:
-        """Describes the jobs that have a live sandbox or a lease."""
-        return [job_info(fields) for fields in (await self._api.call("GET", "/v1/jobs"))["jobs"]]
+    async def jobs(self, *, include_ended: bool = False) -> builtins.list[JobInfo]:
+        """Describes the jobs that have a live sandbox or a lease, or one that ended recently."""
+        listing = await self._api.call("GET", "/v1/jobs" + ("?all=true" if include_ended else ""))
+        return [job_info(fields) for fields in listing["jobs"]]
 
-    async def stats(self) -> Stats:
-        """Sums up what all live sandboxes use, and in `node` says what is left."""
-        return await _stats.fetch(self._api, "/v1")
+    async def stats(self, *, exact: bool = True) -> Stats:
+        """Sums up what all live sandboxes use, and in `node` says what is left.
+
+        To poll many, pass `exact=False`: the nodes then use their last readings.
+        """
+        return await _stats.fetch(self._api, "/v1", exact)
 
     async def me(self) -> Key:
         """Describes the client's own key: its project, its role and when it expires."""

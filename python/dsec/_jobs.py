@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from . import _stats, _wire
@@ -29,12 +29,26 @@ class LeaseInfo:
 
 @dataclass(frozen=True)
 class JobInfo:
-    """How many live sandboxes a job has, and its lease."""
+    """How many sandboxes a job has, and its lease."""
 
     name: str
     running: int
     paused: int
     lease: LeaseInfo | None
+    ended: int = field(default=0, compare=False)  # Still listed. It falls as their records expire.
+
+
+@dataclass(frozen=True)
+class Rewards:
+    """The last verdicts of a job's sandboxes, live or recently ended."""
+
+    graded: int  # Those with a reward.
+    ungraded: int
+    mean: float | None
+    min: float | None
+    max: float | None
+    statuses: dict[str, int]
+    values: dict[float, int]  # How many got each reward, rounded until at most 200 differ.
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class JobPause:
 
 def job_info(fields: Json) -> JobInfo:
     lease = fields["lease"] and _wire.record(LeaseInfo, fields["lease"])
-    return _wire.record(JobInfo, {**fields, "lease": lease})
+    return _wire.record(JobInfo, {"ended": 0, **fields, "lease": lease})
 
 
 class AsyncJob:
@@ -63,7 +77,7 @@ class AsyncJob:
         return f"<dsec job {self.name}>"
 
     async def info(self) -> JobInfo:
-        """Counts its live sandboxes, and describes its lease."""
+        """Counts its sandboxes, and describes its lease."""
         return job_info(await self._api.call("GET", self._url))
 
     async def list(
@@ -72,9 +86,15 @@ class AsyncJob:
         """Finds its sandboxes that have all the labels, oldest first."""
         return await self._client.list(self.name, labels=labels, include_ended=include_ended)
 
-    async def stats(self) -> Stats:
-        """Sums up what its live sandboxes use."""
-        return await _stats.fetch(self._api, self._url)
+    async def stats(self, *, exact: bool = True) -> Stats:
+        """Sums up what its live sandboxes use. To poll many, pass `exact=False`."""
+        return await _stats.fetch(self._api, self._url, exact)
+
+    async def rewards(self) -> Rewards:
+        """Sums up the last verdict of each of its sandboxes, live or recently ended."""
+        fields = await self._api.call("GET", self._url + "/rewards")
+        values = {float(one["reward"]): one["count"] for one in fields["values"]}
+        return _wire.record(Rewards, {**fields, "values": values})
 
     async def pause(self) -> JobPause:
         """Freezes all its sandboxes, workers too. Their memory is reclaimed afterwards."""

@@ -76,9 +76,12 @@ class Journal:
     _api: Api
     _url: str
 
-    async def journal(self, after: int | None = None) -> list[JournalEntry]:
+    async def journal(
+        self, after: int | None = None, *, last: int | None = None, limit: int | None = None
+    ) -> list[JournalEntry]:
         """The sandbox's operations in order, or those whose `seq` is above `after`.
 
+        `last` keeps to the journal's last so many, and `limit` takes the first so many of those.
         This does not count as use, and works for a while after the sandbox has ended.
         """
         if after is not None and (type(after) is not int or after < 0):
@@ -93,8 +96,8 @@ class Journal:
             await _each_entry(response, take)
             return entries
 
-        target = self._url + "/journal" + _wire.query(("after", after))
-        return await self._api.request("GET", target, b"", collect)
+        query = _wire.query(("after", after), ("last", last), ("limit", limit))
+        return await self._api.request("GET", self._url + "/journal" + query, b"", collect)
 
     async def export_journal(self, path: Path) -> None:
         """Saves the journal as JSON lines, for `replay`. The file appears once it is whole."""

@@ -28,7 +28,17 @@ from .errors import (
     ProcessEndedError,
     SandboxStoppedError,
 )
-from .results import Image, PauseReport, ProcessInfo, Result, SandboxInfo, SecurityEvent
+from .results import (
+    Changes,
+    FileChange,
+    Image,
+    LastVerdict,
+    PauseReport,
+    ProcessInfo,
+    Result,
+    SandboxInfo,
+    SecurityEvent,
+)
 
 if TYPE_CHECKING:
     import asyncio
@@ -64,7 +74,8 @@ class AsyncSandbox(Desktop, Files, Grading, Journal):
     async def info(self) -> SandboxInfo:
         """Asks the server for the sandbox's state and settings. This does not count as use."""
         self._fields = await self._api.call("GET", self._url)
-        return _wire.record(SandboxInfo, self._fields)
+        verdict = self._fields.get("verdict") and _wire.record(LastVerdict, self._fields["verdict"])
+        return _wire.record(SandboxInfo, {**self._fields, "verdict": verdict})
 
     async def stop(self) -> None:
         """Ends every process and deletes every file. Succeeds if the sandbox has ended."""
@@ -99,6 +110,16 @@ class AsyncSandbox(Desktop, Files, Grading, Journal):
         """What the sandbox tried and was denied, oldest first. This does not count as use."""
         listing = await self._api.call("GET", self._url + "/events")
         return [_wire.record(SecurityEvent, fields) for fields in listing["events"]]
+
+    async def changes(self, path: Path = "/", *, limit: int | None = None) -> Changes:
+        """What a container has added, modified or removed at `path` and beneath.
+
+        `limit` is 1,000 by default, and at most 10,000. This does not count as use.
+        """
+        query = _wire.query(("path", path), ("limit", limit))
+        listing = await self._api.call("GET", self._url + "/changes" + query)
+        changes = [_wire.record(FileChange, fields) for fields in listing["changes"]]
+        return Changes(changes, listing["truncated"])
 
     async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Opens a TCP stream to a port of the sandbox's loopback, for the caller to close.

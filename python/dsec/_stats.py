@@ -64,8 +64,8 @@ class Stats:
     node: NodeStats | None  # Only from `Client.stats`.
 
 
-async def fetch(api: Api, owner_url: str) -> Stats:
-    fields = await api.call("GET", owner_url + "/stats")
+async def fetch(api: Api, owner_url: str, exact: bool = False) -> Stats:
+    fields = await api.call("GET", owner_url + ("/stats?exact=true" if exact else "/stats"))
     parts = {
         "pressure": _wire.record(Pressure, fields["pressure"]),
         "overcommit": _wire.record(Overcommit, fields["overcommit"]),

@@ -135,6 +135,15 @@ class Output:
 
 
 @dataclass(frozen=True)
+class LastVerdict:
+    """What a sandbox's last `verify` gave. Its journal has the rest."""
+
+    status: Literal["graded", "missing", "malformed", "timeout"]
+    reward: float | None
+    at: float
+
+
+@dataclass(frozen=True)
 class SandboxInfo:
     """A sandbox as the server described it at one moment."""
 
@@ -172,6 +181,7 @@ class SandboxInfo:
     accelerator_reason: str = ""
     deadline_at: float | None = None
     pause_at_deadline: bool = False
+    verdict: LastVerdict | None = None
 
 
 @dataclass(frozen=True)
@@ -240,6 +250,24 @@ class FileInfo:
     gid: int
     modified_at: float
     target: str | None  # Of a link.
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """How one path differs from a sandbox's layers."""
+
+    path: str
+    change: Literal["added", "modified", "removed"]
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int  # 0 for a directory, and for what is removed.
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A sandbox's changed files, by path."""
+
+    changes: list[FileChange]
+    truncated: bool  # There may be more.
 
 
 @dataclass(frozen=True)

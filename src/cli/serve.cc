@@ -1,3 +1,4 @@
+#include "api/console/front.h"
 #include "api/e2b/api.h"
 #include "api/fusion/api.h"
 #include "base/log.h"
@@ -61,13 +62,14 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   DSEC_CO_LET(const auto api,
               e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
                            node, authenticate, *fusion));
+  const auto front = console::MakeFront(settings.server, *api);
 
   Lifetime lifetime(loop);
   // On a full disk it must still serve, so that sandboxes can be stopped.
   const cluster::JoinCheck none;
   log::IfFailed("list this node",
                 co_await cluster::Enrol(directory, node.Name(), server.Address(), false, none));
-  lifetime.DependOn("accept connections", server.Serve(*api, tls));
+  lifetime.DependOn("accept connections", server.Serve(*front, tls));
   const Result<> outcome = co_await lifetime.Announce(settings, server.Address());
   log::IfFailed("close", co_await machinery->Close());
   Exit(outcome);

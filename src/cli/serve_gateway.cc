@@ -1,3 +1,4 @@
+#include "api/console/front.h"
 #include "api/fusion/api.h"
 #include "api/gateway/e2b_front.h"
 #include "base/files.h"
@@ -55,6 +56,7 @@ Task<> RunGateway(Loop& loop, const Settings& settings) {
                                     authenticate, *native);
 
   const auto api = gateway::MakeE2bFront(gateway, authenticate, settings.server, *fusion);
+  const auto front = console::MakeFront(settings.server, *api);
 
   Lifetime lifetime(loop);
   const Result<> ready = co_await AwaitEtcd(settings, keys, fleet, lifetime);
@@ -62,7 +64,7 @@ Task<> RunGateway(Loop& loop, const Settings& settings) {
   // Only now, so that clients are refused and go to another gateway, and do not wait for this one.
   Result<http::Server> server = http::Server::Listen(loop, HttpOptions(settings.server));
   if (!server) Exit(Fail(server.error()));
-  lifetime.DependOn("accept connections", server->Serve(*api, tls));
+  lifetime.DependOn("accept connections", server->Serve(*front, tls));
   lifetime.DependOn("watch the cluster", fleet.Watch());
   const Result<> outcome = co_await lifetime.Announce(settings, server->Address());
   Exit(outcome);

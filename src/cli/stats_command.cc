@@ -74,7 +74,8 @@ std::string NodeTable(const Json& node) {
 Result<> ShowStats(const StatsArguments& given) {
   DSEC_LET(const std::string path, MeasuredPath(given));
   DSEC_LET(Client client, Connect());
-  DSEC_LET(const Json stats, client.Call("GET", path + "/stats"));
+  DSEC_LET(const Json stats,
+           client.Call("GET", path + (given.id ? "/stats" : "/stats?exact=true")));
   if (given.json) return Print(FormatJson(stats));
   const Json& node = Member(stats, "node");
   return Print(ResourceTable(stats) + "\n" + TotalsTable(stats) +

@@ -37,7 +37,9 @@ std::string_view NameOf(FileType type) { return kFileTypes.at(static_cast<size_t
 std::string_view NameOf(Grading status) { return kGradings.at(static_cast<size_t>(status)); }
 std::string_view NameOf(FileChange::Kind kind) { return kChanges.at(static_cast<size_t>(kind)); }
 
-std::optional<Grading> GradingNamed(std::string_view name) { return Named<Grading>(kGradings, name); }
+std::optional<Grading> GradingNamed(std::string_view name) {
+  return Named<Grading>(kGradings, name);
+}
 
 std::optional<SandboxState> SandboxStateNamed(std::string_view name) {
   return Named<SandboxState>(kStates, name);

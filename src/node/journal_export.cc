@@ -67,7 +67,9 @@ class Export : public JournalSource {
   }
 
   // With the create and the stop.
-  int64_t Size() const override { return std::ssize(operations_) + (record_.info.ended_at ? 2 : 1); }
+  int64_t Size() const override {
+    return std::ssize(operations_) + (record_.info.ended_at ? 2 : 1);
+  }
   void SkipTo(int64_t seq) override { next_ = std::max(next_, seq); }
 
   Task<std::optional<JournalEntry>> Next() override {

@@ -109,7 +109,8 @@ class Node : public NodeService {
     co_return co_await Measure(sandboxes_->GetHost(), std::move(members), exact);
   }
   Task<Stats> MeasureNode(Caller caller, bool exact) override {
-    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name(), exact);
+    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name(),
+                           exact);
   }
   Result<std::vector<LastReading>> LastReadings(const JobRef& job) override {
     if (job.name.empty()) return LastReadingsOf(sandboxes_->Visible(job.caller));

@@ -33,7 +33,7 @@ TEST(Record, ReadsAndWritesFormat1) {
           R"("stacked_digests":[],"accelerator":"",)"
           R"("accelerator_reason":"","pause_after":null,"paused_at":null,"paused_by":null,"worker":false,"key_hash":"",)"
           R"("first_network":[],"concealed_env":{},"forked_from":"","had_journal":false,)"
-          R"("deadline_at":null,"pause_at_deadline":false)"));
+          R"("deadline_at":null,"pause_at_deadline":false,"verdict":null)"));
 }
 
 TEST(Record, KeepsTheOptionalMembers) {
@@ -43,7 +43,8 @@ TEST(Record, KeepsTheOptionalMembers) {
       R"("stacked_digests":[],"accelerator":"",)"
       R"("accelerator_reason":"","pause_after":5E0,"paused_at":2E0,"paused_by":"lease","worker":true,"key_hash":"h",)"
       R"("first_network":["a"],"concealed_env":{},"forked_from":"o","had_journal":true,)"
-      R"("deadline_at":3E0,"pause_at_deadline":true)");
+      R"("deadline_at":3E0,"pause_at_deadline":true,)"
+      R"("verdict":{"status":"graded","reward":"0.3333333333333333","at":2E0})");
   EXPECT_EQ(EncodeRecord(DecodeRecord(text).value()), text);
 }
 

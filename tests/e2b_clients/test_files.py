@@ -12,6 +12,7 @@ import e2b
 from e2b import FilesystemEventType as Event
 from e2b import FileType
 from harness import eventually
+from test_console_site import assert_confined, fetch
 
 from .clients import output, request
 
@@ -252,6 +253,14 @@ def test_signed_urls_need_no_header(server, sandbox, spawn, alice):
             url = box.download_url("/tmp/a é", user, expiry)
             assert request(server, "GET", url) == (200, text.encode())
     assert request(server, "GET", sandbox.download_url("/missing"))[0] == 404
+
+
+def test_a_signed_url_is_no_page_or_script_of_the_servers(server, sandbox):
+    sandbox.files.write("/tmp/worker.js", "skipWaiting()")
+    reply = fetch(server, sandbox.download_url("/tmp/worker.js").removeprefix(server.url))
+    assert (reply.body, reply.headers["Content-Disposition"]) == (b"skipWaiting()", "attachment")
+    assert reply.headers["Content-Type"] == "application/octet-stream"
+    assert_confined(reply)
 
 
 def test_a_signed_url_allows_only_what_was_signed(server, sandbox):

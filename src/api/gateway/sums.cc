@@ -111,7 +111,8 @@ Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet) {
   const auto precedes = [&](const ListPlace& a, const ListPlace& b) {
     return filter.newest_first ? b < a : a < b;
   };
-  std::map<ListPlace, json::value*, std::function<bool(const ListPlace&, const ListPlace&)>> merged(precedes);
+  std::map<ListPlace, json::value*, std::function<bool(const ListPlace&, const ListPlace&)>> merged(
+      precedes);
   std::optional<ListPlace> end;
   for (json::object& page : pages) {
     ListPlace place;

@@ -59,7 +59,8 @@ void Clip(JournalEntry& entry, size_t most) {
   auto* verdict = std::get_if<Verdict>(&entry.ending);
   if (verdict != nullptr && verdict->result) result = &*verdict->result;
   if (result != nullptr) {
-    for (Output* output : {&result->out, &result->err}) entry.clipped |= KeepStart(output->kept, most);
+    for (Output* output : {&result->out, &result->err})
+      entry.clipped |= KeepStart(output->kept, most);
   }
   if (entry.content && entry.content->data) entry.clipped |= KeepStart(*entry.content->data, most);
 }

@@ -98,15 +98,18 @@ Task<> ReadJournal(Call& call, const Services& services) {
   DSEC_CO_LET(const int64_t last, unlimited_unless("last"));
   DSEC_CO_LET(const int64_t clip, unlimited_unless("clip"));
   DSEC_CO_LET(const size_t limit, query.Limit(SIZE_MAX));
+  const std::string op = query.Text("op");
   const int64_t first = query.Text("after").empty() ? 0 : std::min(after, INT64_MAX - 1) + 1;
   DSEC_CO_LET(const auto source, co_await services.sandboxes.ReadJournal(call.Box(), first));
   source->SkipTo(source->Size() - last);
   DSEC_CO_TRY(co_await call.BeginLines());
-  for (size_t sent = 0; sent < limit; ++sent) {
+  for (size_t sent = 0; sent < limit;) {
     Result<std::optional<JournalEntry>> next = co_await source->Next();
     if (!next) co_return co_await call.SendErrorLine(next.error());
     std::optional<JournalEntry>& entry = *next;
     if (!entry) break;
+    if (!op.empty() && entry->op != op) continue;
+    ++sent;
     Clip(*entry, clip);
     Json line = JsonObject().Add("type", "entry").Add("entry", Encode(*entry)).Finish();
     DSEC_CO_TRY(co_await call.SendLine(std::move(line)));
@@ -118,10 +121,13 @@ Task<> ReadJournal(Call& call, const Services& services) {
 Task<> ListChanges(Call& call, const Services& services) {
   ChangeQuery query;
   DSEC_CO_LET(query.limit, call.Parameters().Limit(query.limit));
-  if (std::string path = call.Parameters().Text("path"); !path.empty()) query.path = std::move(path);
+  if (std::string path = call.Parameters().Text("path"); !path.empty())
+    query.path = std::move(path);
   DSEC_CO_LET(const FileChanges list, co_await services.sandboxes.ListChanges(call.Box(), query));
-  Json reply =
-      JsonObject().Add("changes", EncodeEach(list.changes)).Add("truncated", list.truncated).Finish();
+  Json reply = JsonObject()
+                   .Add("changes", EncodeEach(list.changes))
+                   .Add("truncated", list.truncated)
+                   .Finish();
   co_return co_await call.Reply(std::move(reply));
 }
 
@@ -161,14 +167,15 @@ Task<Json> Fork(Call& call, const Services& services, Feed& /*feed*/) {
 
 constexpr auto kSandboxRoutes = std::to_array<Route>({
     {"POST", "/v1/sandboxes", Create},
-    {"GET", "/v1/sandboxes", List, "job label all state verdict min_reward max_reward order limit after"},
+    {"GET", "/v1/sandboxes", List,
+     "job label all state verdict min_reward max_reward order limit after"},
     {"POST", "/v1/sandboxes/batch", CreateMany},
     {"GET", "/v1/sandboxes/{id}", Get},
     {"DELETE", "/v1/sandboxes/{id}", Stop},
     {"POST", "/v1/sandboxes/{id}/pause", Pause},
     {"POST", "/v1/sandboxes/{id}/resume", Resume},
     {"PUT", "/v1/sandboxes/{id}/deadline", SetDeadline},
-    {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after last limit clip"},
+    {"GET", "/v1/sandboxes/{id}/journal", ReadJournal, "after last op limit clip"},
     {"GET", "/v1/sandboxes/{id}/changes", ListChanges, "path limit"},
     {"GET", "/v1/sandboxes/{id}/stats", MeasureSandbox},
     {"GET", "/v1/stats", MeasureNode, "exact"},

@@ -117,8 +117,9 @@ Result<std::optional<Change>> Changes::Visit(const Name& name) {
                 fmt::format("an image cannot hold a path of more than {} bytes", PATH_MAX));
   }
   // Most entries are files, and opening each a second time would add a fifth to a carry.
-  Fd readable =
-      name.layer == kUpper && overlay_.open_files ? Open(kUpper, source, O_RDONLY | O_NONBLOCK).value_or(Fd()) : Fd();
+  Fd readable = name.layer == kUpper && overlay_.open_files
+                    ? Open(kUpper, source, O_RDONLY | O_NONBLOCK).value_or(Fd())
+                    : Fd();
   const bool is_open = static_cast<bool>(readable);
   DSEC_LET(Fd file, is_open ? std::move(readable) : Open(name.layer, source, O_PATH));
   struct stat& status = change.status;

@@ -155,7 +155,8 @@ class ContainerBackend : public Backend {
     return snapshots_.Take(*cells_, handle, LayersOf(handle));
   }
 
-  Task<FileChanges> ListChanges(std::string handle, StringMap laid_over, ChangeQuery query) override {
+  Task<FileChanges> ListChanges(std::string handle, StringMap laid_over,
+                                ChangeQuery query) override {
     Layers layers = LayersOf(handle);
     const auto list = [&] {
       const std::string upper = cells_->Pool().PathOfDisk(handle) + "/upper";
