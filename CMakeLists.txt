@@ -28,3 +28,4 @@ foreach(list_file IN LISTS folders)
 endforeach()
 
 add_subdirectory(bench/simulated)
+add_subdirectory(bench/bare)

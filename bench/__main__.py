@@ -13,6 +13,7 @@ from . import (
     calls,
     classes,
     console,
+    crowd,
     density,
     e2b,
     faults,
@@ -25,6 +26,9 @@ from . import (
     pause,
     relay,
     soak,
+    stampede,
+    sustain,
+    transfer,
     verify,
 )
 from .peers import peer_bundle
@@ -43,6 +47,10 @@ BENCHMARKS = {
 }
 # These start their own servers. scripts/bench.sh lists them too.
 SELF_SERVED = {
+    "sustain": sustain.lives,
+    "crowd": crowd.crowd,
+    "stampede": stampede.burst,
+    "transfer": transfer.big_file,
     "relay": relay.download,
     "pause": pause.reclaim,
     "classes": classes.step,

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import dsec
 
@@ -60,26 +61,18 @@ def compare(ours: Side, theirs: Side, server: Server, share: float) -> None:
     report.fact("95th percentile", *(report.ms(side.percentile(95)) for side in (ours, theirs)))
 
 
+def live(client: dsec.Client) -> None:
+    with client.create("base") as box:
+        run_true(box)
+
+
 def start(client: dsec.Client, server: Server, bundle: peers.Bundle) -> None:
-    def life() -> None:
-        with client.create("base") as box:
-            run_true(box)
-
     crun = bundle.configure("crun", "start", ["/bin/true"])
-    ours, theirs = Side(life), Side(lambda: peers.call(crun))
-    report.heading("start: create, run /bin/true, stop", "crun run")
-    compare(ours, theirs, server, 0.5)
-
-    for _ in range(BURSTS):
-        ours.burst(server)
-        theirs.burst(server)
-    count = BURSTS * BURST
-    report.share_goal(
-        f"sustained mean of {count}", ours.burst_time / count, theirs.burst_time / count, 0.5
-    )
-    report.fact(
-        "machine's CPU time, each", *(report.ms(s.burst_cpu / count) for s in (ours, theirs))
-    )
+    bwrap = ["bwrap", "--unshare-all", "--ro-bind", str(bundle.root), "/"]
+    bwrap += ["--proc", "/proc", "--dev", "/dev", "/bin/true"]
+    for name, peer, share in (("crun run", crun, 0.5), ("bwrap", bwrap, 1)):
+        report.heading("start: create, run /bin/true, stop", name)
+        compare(Side(partial(live, client)), Side(partial(peers.call, peer)), server, share)
 
 
 def command(client: dsec.Client, server: Server, bundle: peers.Bundle) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -16,6 +17,11 @@ from .server import Server
 _BUILD = Path(__file__).resolve().parent.parent / "build"
 _DSEC = _BUILD / "bin/dsec"
 BASE_TAR = _BUILD / "base.tar"
+
+
+def scratch_folder() -> Path:
+    """Not in /tmp, which is often memory."""
+    return Path(tempfile.mkdtemp(prefix="dsec.", dir=os.environ.get("TMPDIR", "/var/tmp")))
 
 
 def forget(*files: Path) -> None:
@@ -40,31 +46,64 @@ def _url_of(process: "subprocess.Popen[bytes]", data_dir: Path, log: Path) -> st
     raise RuntimeError(f"the server did not start:\n{log.read_text()[-2000:]}")
 
 
+class Node:
+    """A server in a folder of its own."""
+
+    def __init__(self, settings_text: str, *flags: str | Path) -> None:
+        self._folder = scratch_folder()
+        self._data_dir = self._folder / "data"
+        settings = self._folder / "settings.toml"
+        settings.write_text(settings_text)
+        self._command = [_DSEC, "serve", *flags, "--data-dir", self._data_dir, "--config", settings]
+        self._launch("127.0.0.1:0")
+
+    def _launch(self, address: str) -> None:
+        with (self._folder / "log").open("ab") as out:
+            # Its own session keeps Ctrl-C from ending the server under its clients.
+            self._process = subprocess.Popen(
+                [*self._command, "--listen", address],
+                stdout=out,
+                stderr=out,
+                start_new_session=True,
+            )
+
+    def url(self) -> str:
+        return _url_of(self._process, self._data_dir, self._folder / "log")
+
+    def client(self, retry_for: float | None = None) -> dsec.Client:
+        url = self.url()
+        return dsec.Client(
+            url, (self._data_dir / "admin.key").read_text().strip(), retry_for=retry_for
+        )
+
+    def server(self) -> Server:
+        return Server(self._process.pid, self._data_dir)
+
+    def restart(self, how: signal.Signals) -> None:
+        """Returns once the next server is ready, at the same address."""
+        address = self.url().removeprefix("http://")
+        self._process.send_signal(how)
+        self._process.wait()
+        (self._data_dir / "url").unlink(missing_ok=True)
+        self._launch(address)
+        self.url()
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+        # If this fails the folder stays: it is the only record of what is left to clean up.
+        if self._data_dir.exists():
+            reset: list[str | Path] = [_DSEC, "reset", "--data-dir", self._data_dir]
+            subprocess.run(reset, stdout=subprocess.DEVNULL, check=True, start_new_session=True)
+        shutil.rmtree(self._folder)
+
+
 @contextlib.contextmanager
-def _serving(
+def serving(
     settings_text: str, *flags: str | Path, retry_for: float | None = None
 ) -> Iterator[tuple[dsec.Client, Server]]:
-    folder = Path(tempfile.mkdtemp(prefix="dsec.", dir=os.environ.get("TMPDIR", "/var/tmp")))
-    data_dir, log, settings = folder / "data", folder / "log", folder / "settings.toml"
-    settings.write_text(settings_text)
-    command: list[str | Path] = [_DSEC, "serve", "--listen", "127.0.0.1:0", *flags]
-    command += ["--data-dir", data_dir, "--config", settings]
-    with log.open("wb") as out:
-        # Its own session keeps Ctrl-C from ending the server under its clients.
-        process = subprocess.Popen(command, stdout=out, stderr=out, start_new_session=True)
-    try:
-        url = _url_of(process, data_dir, log)
-        key = (data_dir / "admin.key").read_text().strip()
-        with dsec.Client(url, key, retry_for=retry_for) as client:
-            yield client, Server(process.pid, data_dir)
-    finally:
-        process.terminate()
-        process.wait()
-        # If this fails the folder stays: it is the only record of what is left to clean up.
-        if data_dir.exists():
-            reset: list[str | Path] = [_DSEC, "reset", "--data-dir", data_dir]
-            subprocess.run(reset, stdout=subprocess.DEVNULL, check=True, start_new_session=True)
-        shutil.rmtree(folder)
+    with contextlib.closing(Node(settings_text, *flags)) as node, node.client(retry_for) as client:
+        yield client, node.server()
 
 
 @contextlib.contextmanager
@@ -76,7 +115,7 @@ def cold_node(
     `more` is added to its settings.
     """
     settings = f"[store]\nread_mb_per_second = {mb_per_second}\n{more}"
-    with _serving(settings, "--store", store) as (client, server):
+    with serving(settings, "--store", store) as (client, server):
         forget(*files_in(store))
         server.settle(0.5)
         yield client, server
@@ -85,7 +124,7 @@ def cold_node(
 @contextlib.contextmanager
 def warm_node(settings: str = "") -> Iterator[dsec.Client]:
     """An idle server that has run Python from the image "base". The client hides no refusal."""
-    with _serving(settings, retry_for=0) as (client, server):
+    with serving(settings, retry_for=0) as (client, server):
         client.images.import_(BASE_TAR, "base")
         # In a job of its own, so that a benchmark's job is one that the node has never seen.
         with client.create("base", job="warm-up") as box:
@@ -98,6 +137,6 @@ def warm_node(settings: str = "") -> Iterator[dsec.Client]:
 def machine_node(settings: str) -> Iterator[tuple[dsec.Client, Server]]:
     """A server with the image "base" and the tests' guest kernels. `settings` ends within [vm]."""
     cache = Path(os.environ["DSEC_DEV_CACHE"], "machines")
-    with _serving(f'{settings}\ncache_dir = "{cache}"', retry_for=0) as (client, server):
+    with serving(f'{settings}\ncache_dir = "{cache}"', retry_for=0) as (client, server):
         client.images.import_(BASE_TAR, "base")
         yield client, server

@@ -32,6 +32,7 @@ class Bundle:
         subprocess.run(["tar", "-xf", _BASE, "-C", self.root], check=True)
         subprocess.run(["crun", "spec"], cwd=folder, check=True)
         self._spec = json.loads((folder / "config.json").read_text())
+        self._spec["root"]["path"] = str(self.root)
         self._spec["process"]["terminal"] = False
         # Raising a limit needs a capability that a container's root often lacks.
         del self._spec["process"]["rlimits"]
@@ -51,10 +52,12 @@ class Bundle:
         """Returns the command that runs `program` in a container, and then removes that."""
         self._spec["process"]["args"] = program
         self._spec["linux"]["cgroupsPath"] = f"/{name}"
-        (self._folder / "config.json").write_text(json.dumps(self._spec))
+        bundle = self._folder / "bundles" / name
+        bundle.mkdir(parents=True, exist_ok=True)
+        (bundle / "config.json").write_text(json.dumps(self._spec))
         if (runtime, name) not in self._started:
             self._started.append((runtime, name))
-        return self.command(runtime, "run", "--bundle", str(self._folder), name)
+        return self.command(runtime, "run", "--bundle", str(bundle), name)
 
     def start_idle(self, runtime: str, name: str) -> None:
         *run, _ = self.configure(runtime, name, ["/bin/sleep", "3600"])

@@ -5,7 +5,8 @@
 # DSEC_BENCH_SANDBOXES replaces the 10,000 of `console`.
 source "$(dirname "$0")/common.sh"
 
-self_served=(relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
+self_served=(sustain crowd stampede transfer
+  relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
   console cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
 (($# > 0)) || set -- "${known[@]}"
@@ -16,6 +17,7 @@ done
 bash scripts/install.sh bench
 [[ " $* " != *" console "* ]] || bash scripts/install.sh browser
 bash scripts/build.sh
+[[ $* != *sustain* ]] || cmake --build build --target dsec-bare-loop
 if [[ $* == *cluster-* ]]; then
   bash scripts/install.sh test
   bash scripts/tools.sh
