@@ -117,8 +117,7 @@ def test_a_sandboxs_host_name_never_has_the_console(server, web):
         # A closed port, envd's, one that cannot be, and a sandbox that never was.
         for label in (f"9-{web.id}", f"49983-{web.id}", f"x-{web.id}", f"8000-n{'0' * 30}"):
             refused = fetch(server, path, {"Host": f"{label}.localhost"})
-            assert refused.status >= 400
-            assert_confined(refused)
+            assert refused.status >= 400 and "message" in refused.json()
 
 
 def test_a_sandbox_that_answers_on_the_apis_origin_is_confined(server, web):

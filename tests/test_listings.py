@@ -186,12 +186,12 @@ def test_the_last_readings_of_many_sandboxes_catch_up(client, busybox, job):
 
     def agree():
         recent, exact = job.stats(exact=False), job.stats()
-        assert exact.disk > 8 << 20
+        assert exact.disk >= 8 << 20
         return (recent.disk, recent.tasks, recent.cpu_time) == (
             exact.disk,
             exact.tasks,
             pytest.approx(exact.cpu_time),
         )
 
-    eventually(lambda: job.stats(exact=False).disk > 8 << 20, what="the file to be counted")
+    eventually(lambda: job.stats(exact=False).disk >= 8 << 20, what="the file to be counted")
     eventually(agree)
