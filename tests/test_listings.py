@@ -98,7 +98,9 @@ def test_a_job_of_ended_sandboxes_is_listed_on_request(client, busybox, job):
         jobs = client.jobs(**options)
         return [(one.running, one.ended) for one in jobs if one.name == job.name]
 
-    client.create_many(3, busybox, job=job.name)[0].stop()
+    for _ in range(3):
+        last = client.create(busybox, job=job.name)
+    last.stop()
     assert counts() == counts(include_ended=True) == [(2, 1)]
     assert job.stop().ended == 3
     assert (counts(), counts(include_ended=True)) == ([], [(0, 3)])

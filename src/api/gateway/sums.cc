@@ -51,10 +51,7 @@ void AddJob(json::value& sum, const json::value& job) {
     sum = job;
     return;
   }
-  for (const char* count : {"running", "paused"}) AddInto(sum.at(count), job.at(count));
-  // A node that has not been upgraded yet lacks it.
-  if (const json::value* ended = job.as_object().if_contains("ended"))
-    AddInto(sum.as_object()["ended"], *ended);
+  for (const char* count : {"running", "paused", "ended"}) AddInto(sum.at(count), job.at(count));
   json::value& lease = sum.at("lease");
   const json::value& other = job.at("lease");
   if (lease.is_null() ||
@@ -138,8 +135,10 @@ Task<> ListSandboxes(native::Call& call, cluster::Fleet& fleet) {
   co_return co_await ReplyWith(call, whole);
 }
 
+// A job that lives on one node may have only ended sandboxes on another.
 Task<> ListJobs(native::Call& call, cluster::Fleet& fleet) {
-  const Inquiry inquiry = SameAs(call);
+  DSEC_CO_LET(const bool all, call.Parameters().Flag("all"));
+  const Inquiry inquiry{call.Who(), "GET", "/v1/jobs?all=true"};
   DSEC_CO_LET(const Answers listings, co_await InquireOfAll(fleet, inquiry));
   std::map<std::string, json::value> named;
   for (const json::object& listing : listings) {
@@ -149,7 +148,10 @@ Task<> ListJobs(native::Call& call, cluster::Fleet& fleet) {
   }
   json::value listing;
   json::array& jobs = listing.emplace_object()["jobs"].emplace_array();
-  for (auto& [name, job] : named) jobs.push_back(std::move(job));
+  for (auto& [name, job] : named) {
+    const bool has_live = NumberAt(job, "running") + NumberAt(job, "paused") > 0;
+    if (all || has_live || !job.at("lease").is_null()) jobs.push_back(std::move(job));
+  }
   co_return co_await ReplyWith(call, listing);
 }
 
