@@ -210,6 +210,7 @@ def use_jobs(call):
     assert call("leaseJob", {"ttl": 600})["lease"]["ttl"] == 600
     assert call("pauseJob", {})["job"]["paused"] == 1
     assert call("jobStats")["memory_limit"] == call("nodeStats")["memory_limit"] == 64 << 20
+    assert len(call("rankUsage", sort="memory", limit=1)["jobs"]) == 1
     assert call("resumeJob", {})["running"] == 1
     assert call("releaseJob")["lease"] is None
     assert call("listJobs")["jobs"] == [call("getJob")]

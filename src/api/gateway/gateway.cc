@@ -7,6 +7,7 @@
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
 #include "api/gateway/sums.h"
+#include "api/gateway/usage.h"
 #include "api/native/batch.h"
 #include "base/text.h"
 #include "cluster/protocol.h"
@@ -61,6 +62,7 @@ Task<> Gateway::Serve(const native::Route& route, native::Call& call) {
     return route.method == "GET" ? ListSandboxes(call, fleet_) : Create(call);
   if (pattern == "/v1/sandboxes/batch") return CreateMany(call);
   if (pattern.ends_with("/stats") || pattern == "/v1/store") return SumStats(call, fleet_);
+  if (pattern == "/v1/usage") return MergeUsage(call, fleet_);
   if (pattern == "/v1/jobs") return ListJobs(call, fleet_);
   if (pattern == "/v1/jobs/{job}/rewards") return SumRewards(call, fleet_);
   if (pattern.starts_with("/v1/jobs/")) return ActOnJob(call, fleet_);

@@ -123,8 +123,8 @@ class NativeApi : public http::Handler {
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
   for (const auto routes :
-       {SandboxRoutes(), JobRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(), CallRoutes(),
-        NetworkRoutes(), VerifyRoutes(), DesktopRoutes(), AdminRoutes()}) {
+       {SandboxRoutes(), JobRoutes(), UsageRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(),
+        CallRoutes(), NetworkRoutes(), VerifyRoutes(), DesktopRoutes(), AdminRoutes()}) {
     all.insert(all.end(), routes.begin(), routes.end());
   }
   return all;

@@ -20,8 +20,9 @@ bool OpenToWorkers(const Route& route) {
 // What neither reaches into a sandbox nor resumes it.
 bool OpenToViewers(const Route& route) {
   constexpr auto kWhole = std::to_array<std::string_view>(
-      {"/v1/me", "/v1/stats", "/v1/sandboxes", "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/journal",
-       "/v1/sandboxes/{id}/stats", "/v1/sandboxes/{id}/events", "/v1/sandboxes/{id}/changes"});
+      {"/v1/me", "/v1/stats", "/v1/usage", "/v1/sandboxes", "/v1/sandboxes/{id}",
+       "/v1/sandboxes/{id}/journal", "/v1/sandboxes/{id}/stats", "/v1/sandboxes/{id}/events",
+       "/v1/sandboxes/{id}/changes"});
   constexpr auto kStarts =
       std::to_array<std::string_view>({"/v1/jobs", "/v1/images", "/v1/functions", "/v1/projects"});
   const auto starts = [&](std::string_view start) { return route.pattern.starts_with(start); };
