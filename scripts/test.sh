@@ -3,7 +3,7 @@
 # pytest, with them.
 source "$(dirname "$0")/common.sh"
 
-bash scripts/install.sh build run test browser
+bash scripts/install.sh build run test shells browser
 (($# > 0)) || bash scripts/install.sh lint vm
 bash scripts/tools.sh
 bash scripts/venv.sh

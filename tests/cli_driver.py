@@ -90,10 +90,13 @@ class Terminal:
     def type(self, keys):
         os.write(self.outer, keys.encode())
 
+    def drain(self):
+        while select.select([self.outer], [], [], 0)[0]:
+            self.unread += os.read(self.outer, 65536)
+
     def expect(self, text):
         def shown():
-            while select.select([self.outer], [], [], 0)[0]:
-                self.unread += os.read(self.outer, 65536)
+            self.drain()
             return text.encode() in self.unread
 
         try:

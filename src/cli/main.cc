@@ -1,6 +1,10 @@
 #include "base/subprocess.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
+#include "cli/display/messages.h"
 #include "cli/parser.h"
+#include "cli/reference_commands.h"
+#include "cli/top_command.h"
 #include "egress/relay.h"
 #include "loader/layer_service.h"
 
@@ -28,6 +32,8 @@ Examples:
        NetworkCommand(),    ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
        ScreenshotCommand(), ConsoleCommand(), StopCommand(),   JobCommand(),     EvalCommand(),
        ProjectCommand(),    KeyCommand(),     AuditCommand(),  NodesCommand()});
+  root.children.insert(root.children.end(),
+                       {TopCommand(), CompletionCommand(), ManualCommand(Root)});
   return root;
 }
 
@@ -42,5 +48,8 @@ int main(int argc, char** argv) {
   }
   if (role == dsec::egress::kRelay.command)
     dsec::egress::kRelay.Run(argv[2], dsec::egress::StartRelay);
+  if (argc > 1 && argv[1] == dsec::cli::kCompleteCommand) {
+    return dsec::cli::Print(Complete(dsec::cli::Root(), {argv + 2, argv + argc})) ? 0 : 1;
+  }
   return dsec::cli::Dispatch(dsec::cli::Root(), {argv + 1, argv + argc});
 }

@@ -1,0 +1,5 @@
+dsec_folder()
+foreach(shell Bash Zsh Fish)
+  string(TOLOWER completion.${shell} file)
+  dsec_embed(dsec_cli_shells ${shell}Completion ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()

@@ -1,0 +1,1 @@
+dsec_folder(USES cli/process)
