@@ -42,6 +42,8 @@ conda_program() {
 mkdir -p build/tools
 debian_program etcd-server etcd
 debian_program docker-registry docker-registry
+debian_program prometheus prometheus
+debian_program prometheus promtool
 conda_program seaweedfs weed
 conda_program kubernetes-helm helm
 conda_program kubernetes-server kube-apiserver

@@ -211,6 +211,7 @@ def use_jobs(call):
     assert call("pauseJob", {})["job"]["paused"] == 1
     assert call("jobStats")["memory_limit"] == call("nodeStats")["memory_limit"] == 64 << 20
     assert len(call("rankUsage", sort="memory", limit=1)["jobs"]) == 1
+    eventually(lambda: call("getActivity", since=0)["points"], 30)
     assert call("resumeJob", {})["running"] == 1
     assert call("releaseJob")["lease"] is None
     assert call("listJobs")["jobs"] == [call("getJob")]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 from cli_driver import Cli, cli_fixture  # noqa: F401
@@ -55,7 +56,7 @@ def test_build_passes_its_options_and_streams_the_log(cli, busybox, tmp_path):
     done = build(cli, context)
     assert (done.returncode, done.stdout) == (1, b"")
     assert done.stderr.count(b"about to 42") == 1
-    assert done.stderr.endswith(b"exit status 7 (build_failed)\n")
+    assert re.search(rb"exit status 7 \(build_failed, request [\w-]+\)\n$", done.stderr)
 
 
 def test_build_does_not_read_what_is_ignored(cli, busybox, tmp_path):

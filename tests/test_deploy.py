@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 import dsec
-from harness import BINARY, ROOT, Server, eventually, output, scaled
+from harness import BINARY, ROOT, ExternalServer, Server, eventually, output, scaled
 from harness.authority import Authority
 from harness.etcd import Etcd
 from harness.kubernetes import ApiServer, helm
 from harness.lan import Lan
+from test_api_client import Api
 
 CHART = ROOT / "deploy/helm/dsec"
 REQUIRED = {
@@ -259,7 +260,9 @@ def test_the_pods_form_a_cluster_and_a_new_pod_reports_its_sandboxes_lost(
         trust = {"ca.crt": etcd.authority.certificate.read_text()}
         namespace.add_secret("etcd", trust | tls_files(*etcd.client_files))
         namespace.add_secret("tls", tls_files(*authority.issue("gateway", front.address)))
+        namespace.add_secret("metrics", {"token": "7" * 64})
         more = {
+            "metricsSecret": "metrics",
             "etcd": {"urls": etcd.urls, "tlsSecret": "etcd"},
             "tlsSecret": "tls",
             "node": {"labels": {"zone": "a", "rack": 7}},
@@ -274,7 +277,10 @@ def test_the_pods_form_a_cluster_and_a_new_pod_reports_its_sandboxes_lost(
         stack.callback(gateway.close)
         stack.callback(node.close)
         gateway.run_on(front)
-        node.run_on(lan.add_host())
+        host = lan.add_host()
+        node.run_on(host)
+        with Api(ExternalServer(f"http://{host.address}:{node.port}", "7" * 64)) as scraper:
+            assert scraper.call("GET", "/metrics").status == 200
 
         url = f"https://{front.address}:{gateway.port}"
         options = {"retry_for": scaled(60), "ca_file": authority.certificate}

@@ -13,7 +13,8 @@ namespace {
 Failure WithoutQuote(Error error) {
   if (const size_t end = error.message.find(":\n");
       error.code == Code::kBuildFailed && end != std::string::npos) {
-    error.message = error.message.substr(0, end) + " (build_failed)";
+    error.message =
+        error.message.substr(0, end) + error.message.substr(error.message.rfind(" (build_failed"));
   }
   return Fail(std::move(error));
 }

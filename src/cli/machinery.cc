@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/data_dir.h"
+#include "cli/monitoring.h"
 #include "cli/role.h"
 #include "cluster/sqlite_store.h"
 #include "egress/client.h"
@@ -42,6 +43,7 @@ class WholeMachinery : public Machinery {
     DSEC_CO_LET(node_,
                 co_await OpenNode(loop, *backend_, *way_out_, *images_, *records_, settings));
     DSEC_CO_TRY(mounts_->Start());
+    OfferCacheFigures(*mounts_);
     builder_ = MakeImageBuilder(*node_, *images_, settings);
     DSEC_CO_LET(const auto cgroups, container::CgroupsOfNode(dir, settings.node));
     lanes_ = fncall::MakeCalls(loop, *images_, *mounts_, *way_out_, cgroups.root, cgroups.max_tasks,

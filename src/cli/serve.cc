@@ -3,6 +3,7 @@
 #include "api/fusion/api.h"
 #include "base/log.h"
 #include "cli/machinery.h"
+#include "cli/monitoring.h"
 #include "cli/role.h"
 #include "cli/server_commands.h"
 #include "cluster/keys.h"
@@ -35,6 +36,7 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   // First, so that clients wait in its backlog during a restart.
   DSEC_CO_LET(http::Server server, http::Server::Listen(loop, HttpOptions(settings.server)));
   DSEC_CO_LET(const auto tls, ServerTls(settings.server));
+  DSEC_CO_LET(const std::string token, ReadMetricsToken(settings.server));
   DSEC_CO_LET(const auto state,
               OpenSqliteStore(settings.server.data_dir + "/state.db", Durability::kPowerCut));
   cluster::Directory directory(*state);
@@ -58,7 +60,8 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
     return AuthenticateAnybody(settings, keys, node, request, std::move(key));
   };
   const auto native = MakeNativeApi(services, authenticate, settings.server);
-  const auto fusion = MakeFusionApi(services.calls, authenticate, settings.server, *native);
+  const auto metrics = MakeMetricsApi("serve", token, settings.server, *native);
+  const auto fusion = MakeFusionApi(services.calls, authenticate, settings.server, *metrics);
   DSEC_CO_LET(const auto api,
               e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
                            node, authenticate, *fusion));

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/monitoring.h"
 #include "cli/role.h"
 #include "cli/server_commands.h"
 #include "cluster/etcd_store.h"
@@ -42,6 +43,7 @@ Task<> RunGateway(Loop& loop, const Settings& settings) {
   DSEC_CO_TRY(MakeDirs(AT_FDCWD, ParentOf(dir), 0755));
   DSEC_CO_TRY(MakeDir(AT_FDCWD, dir, 0700));
   DSEC_CO_TRY(RemoveTree(AT_FDCWD, dir + "/url"));
+  DSEC_CO_LET(const std::string token, ReadMetricsToken(settings.server));
 
   cluster::Directory directory(*etcd);
   cluster::Keys keys(directory);
@@ -52,8 +54,10 @@ Task<> RunGateway(Loop& loop, const Settings& settings) {
       std::bind_front(AuthenticateClient, std::cref(settings.server), std::ref(gateway));
   const auto native = MakeNativeApi(std::bind_front(&gateway::Gateway::Serve, &gateway),
                                     gateway.GetAdministration(), authenticate, settings.server);
+  const auto metrics = MakeMetricsApi("gateway", token, settings.server, *native);
+  OfferClusterFigures(fleet, true);
   const auto fusion = MakeFusionApi(std::bind_front(&gateway::Gateway::RelayToAny, &gateway),
-                                    authenticate, *native);
+                                    authenticate, *metrics);
 
   const auto api = gateway::MakeE2bFront(gateway, authenticate, settings.server, *fusion);
   const auto front = console::MakeFront(settings.server, *api);

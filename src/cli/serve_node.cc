@@ -3,6 +3,7 @@
 #include "api/gateway/gateway.h"
 #include "base/log.h"
 #include "cli/machinery.h"
+#include "cli/monitoring.h"
 #include "cli/role.h"
 #include "cli/server_commands.h"
 #include "cluster/door.h"
@@ -51,6 +52,7 @@ Task<std::string> CreateForPeer(SandboxService& sandboxes, const ServerSettings&
 // Returns only if the node cannot start.
 Task<> RunNode(Loop& loop, Settings settings, Fd host_mounts) {
   DSEC_CO_LET(const std::string secret, ReadSecret(settings.cluster));
+  DSEC_CO_LET(const std::string token, ReadMetricsToken(settings.server));
   DSEC_CO_LET(const auto etcd, OpenEtcdStore(loop, settings.cluster));
   DSEC_CO_LET(http::Server server, http::Server::Listen(loop, HttpOptions(settings.server)));
   DSEC_CO_LET(const std::string address, AdvertisedAddress(settings.cluster, server.Address()));
@@ -83,9 +85,11 @@ Task<> RunNode(Loop& loop, Settings settings, Fd host_mounts) {
   DSEC_CO_LET(const auto for_peers,
               e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
                            node, nullptr, *fusion));
+  const auto for_others = MakeMetricsApi("node", token, settings.server, *for_workers);
+  OfferClusterFigures(fleet, false);
   cluster::Door door(directory, claims, reporter,
                      std::bind_front(CreateForPeer, std::ref(node), std::cref(settings.server)),
-                     *for_peers, *for_workers);
+                     *for_peers, *for_others);
   cluster::Membership membership(
       {fleet, *etcd, reporter, claims, address, settings.cluster.lease_ttl,
        std::bind_front(store::CheckSharedWith, machinery->SharedStore(), node.Name())});

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "cluster/protocol.h"
+#include "http/trace.h"
+#include "metrics/catalog.h"
 
 namespace dsec::cluster {
 namespace {
@@ -110,7 +113,11 @@ class Dispatcher::Attempt {
     host->standing.Update(made);
     const Result<> outcome = ErrorIn(made);
     if (outcome) co_return made.Text(Tag::kSandbox);
-    if (!made.Has(Tag::kRefused) || queues) co_return Fail(outcome.error());
+    if (!made.Has(Tag::kRefused) || queues) {
+      Error error = outcome.error();
+      if (!IsStaleView(error)) error.system_error = http::kCountedByNode;
+      co_return Fail(std::move(error));
+    }
     co_return MoveOn(claim, host, outcome.error(), false);
   }
 
@@ -158,9 +165,15 @@ Dispatcher::Dispatcher(Fleet& fleet, Quotas& quotas)
     : fleet_(fleet), quotas_(quotas), placement_(std::random_device()()) {}
 
 Task<std::string> Dispatcher::Create(Order order) {
+  const double start = SteadyTime();
   co_await fleet_.Freshen();
   Attempt attempt(*this, order);
-  co_return co_await attempt.Run();
+  Result<std::string> sandbox = co_await attempt.Run();
+  // With a clearance it only looks for an earlier one.
+  if (sandbox && !order.spec.clearance) {
+    metrics::All().placed_create_seconds.Observe({}, SteadyTime() - start);
+  }
+  co_return sandbox;
 }
 
 }  // namespace dsec::cluster

@@ -1,6 +1,8 @@
 #include "cluster/door.h"
 
+#include "base/log.h"
 #include "cluster/protocol.h"
+#include "http/trace.h"
 
 namespace dsec::cluster {
 namespace {
@@ -13,6 +15,21 @@ bool Asks(const http::Request& request, std::string_view path) {
 bool IsRefusal(Code code) {
   return code == Code::kOverloaded || code == Code::kUnavailable || code == Code::kUnsupported ||
          code == Code::kHostUnsupported || code == Code::kNodeExhausted;
+}
+
+// Under the id of the client's request. A refusal after which the gateway tries another node has
+// failed nobody yet.
+void NoteFailedCreate(http::Request request, const Message& question, const Message& answer) {
+  const Result<> outcome = ErrorIn(answer);
+  const Result<Caller> caller = DecodeCaller(question.View(Tag::kCaller));
+  if (outcome || IsStaleView(outcome.error()) || !caller) return;
+  request.id = caller->request_id;
+  http::TraceOf(request).project = caller->project;
+  if (answer.Has(Tag::kRefused) && !question.Has(Tag::kMayQueue)) {
+    log::Info("create_refused", {{"request_id", request.id}, {"error", outcome.error().message}});
+  } else {
+    http::NoteError(request, outcome.error());
+  }
 }
 
 }  // namespace
@@ -55,6 +72,9 @@ Task<> Door::Handle(http::Exchange& exchange) {
 }
 
 Task<> Door::Converse(http::Exchange& exchange) {
+  http::Trace& trace = http::TraceOf(exchange.Head());
+  trace.dialect = "cluster";
+  trace.route = Asks(exchange.Head(), kCreatePath) ? kCreatePath : kPromptPath;
   std::string bytes;
   for (bool more = true; more;) {
     DSEC_CO_LET(const std::string piece, co_await exchange.Read());
@@ -64,7 +84,11 @@ Task<> Door::Converse(http::Exchange& exchange) {
   DSEC_CO_LET(const Message question, Message::Parse(std::move(bytes)));
   const Result<Message> answer = co_await Answer(question);
   Message failure(Kind::kAnswer);
-  http::Response response{.body = (answer ? *answer : AddError(failure, answer.error())).Bytes()};
+  const Message& said = answer ? *answer : AddError(failure, answer.error());
+  if (question.Is(Kind::kCreate) && said.Has(Tag::kCode)) {
+    NoteFailedCreate(exchange.Head(), question, said);
+  }
+  http::Response response{.body = said.Bytes()};
   co_return co_await exchange.Send(std::move(response));
 }
 

@@ -65,6 +65,8 @@ Task<bool> Connection::ReadHead(double timeout) {
   Request& request = parser_.Head();
   request.id = RequestId(request.Header("X-Request-Id"));
   request.security = channel_.GetSecurity();
+  trace_ = Trace();
+  request.trace = &trace_;
   reusable_ = parsed && parser_.WantsKeepAlive();
   DSEC_CO_TRY(parsed);
   owes_continue_ =
@@ -108,6 +110,7 @@ Task<> Connection::Send(Response response) {
   std::string unread;
   if (reusable_ && !ParseBuffered(unread)) reusable_ = false;
   stream_head_.reset();
+  NoteSent(Head(), response.body);
   std::string bytes =
       HeadOf(response, response.status == 204
                            ? ""
@@ -124,6 +127,7 @@ Task<> Connection::Send(Response response) {
 
 Task<> Connection::Write(std::string_view bytes) {
   DSEC_CO_LET(std::string frame, StreamHead());
+  NoteSent(Head(), bytes);
   if (!bytes.empty()) {
     frame.reserve(frame.size() + bytes.size() + 32);
     frame.append(fmt::format("{:x}\r\n", bytes.size())).append(bytes).append("\r\n");
@@ -140,6 +144,7 @@ Task<> Connection::Tunnel(std::string_view protocol, Channel& far, Pairs headers
   }
   responded_ = true;
   reusable_ = false;
+  trace_.status = 101;
   std::string head = fmt::format(
       "HTTP/1.1 101 Switching Protocols\r\nX-Request-Id: {}\r\nConnection: Upgrade\r\n"
       "Upgrade: {}\r\n",
@@ -221,6 +226,7 @@ Result<std::string> Connection::StreamHead() {
 
 std::string Connection::HeadOf(const Response& response, std::string_view framing) {
   responded_ = true;
+  trace_.status = response.status;
   reusable_ = reusable_ && parser_.IsDone();
   std::string head;
   head.reserve(256 + std::min(response.body.size(), kLargeBuffer));

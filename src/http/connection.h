@@ -5,6 +5,7 @@
 
 #include "http/handler.h"
 #include "http/parser.h"
+#include "http/trace.h"
 
 namespace dsec::http {
 
@@ -53,6 +54,7 @@ class Connection : public Exchange {
   Channel channel_;
   double stall_timeout_;
   RequestParser parser_;
+  Trace trace_;
   std::string buffer_;
   size_t begin_ = 0;  // What is received and not yet parsed lies in [begin_, end_).
   size_t end_ = 0;

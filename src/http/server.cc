@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "http/connection.h"
+#include "metrics/catalog.h"
 
 namespace dsec::http {
 namespace {
@@ -33,6 +34,7 @@ DescriptorPlan PlanDescriptors(int64_t limit, int64_t max_requests) {
 }
 
 Task<> HandleSafely(Handler& handler, Connection& connection) {
+  const metrics::Counted counted(metrics::All().requests_in_flight);
   Result<> handled;
   try {
     handled = co_await handler.Handle(connection);
@@ -94,10 +96,16 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
       } else {
         served = Fail(arrived.error());
       }
-      if (served) continue;
-      if (connection.HasResponded()) break;
+      if (served || connection.HasResponded()) {
+        if (!served) NoteError(connection.Head(), served.error());
+        NoteEnd(connection.Head());
+        if (served) continue;
+        break;
+      }
       Response refusal = handler.Refuse(connection.Head(), served.error());
+      NoteError(connection.Head(), served.error());
       const Result<> refused = co_await connection.Send(std::move(refusal));
+      NoteEnd(connection.Head());
       if (!refused) co_return Ok();
     }
     co_return co_await connection.Linger();
@@ -116,7 +124,8 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
     const auto leave = [](int64_t* count) { --*count; };
     const std::unique_ptr<int64_t, decltype(leave)> counted(spare ? &++spares_admitted_ : nullptr,
                                                             leave);
-    DSEC_CO_LET(const Gate::Pass pass, co_await gate_.Enter(options_.queue_timeout));
+    DSEC_CO_LET(const Gate::Pass pass, co_await metrics::Enter(gate_, options_.queue_timeout,
+                                                               metrics::All().queued_requests));
     co_return co_await HandleSafely(handler, connection);
   }
 

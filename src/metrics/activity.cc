@@ -7,13 +7,15 @@
 namespace dsec::metrics {
 namespace {
 
-int64_t Growth(int64_t earlier, int64_t later) { return later >= earlier ? later - earlier : later; }
+int64_t Growth(int64_t earlier, int64_t later) {
+  return later >= earlier ? later - earlier : later;
+}
 
 }  // namespace
 
-void Activity::SetCensus(std::function<Census()> census) {
-  census_ = std::move(census);
-  last_ = census_();
+void Activity::AddCensus(std::function<void(Census&)> part) {
+  part(last_);
+  parts_.push_back(std::move(part));
 }
 
 Activity::Point& Activity::Current(const std::string& project) {
@@ -24,8 +26,8 @@ Activity::Point& Activity::Current(const std::string& project) {
 
 // The steps that the process slept through get the same level.
 void Activity::Complete(int64_t next) {
-  if (!census_) return;
-  Census census = census_();
+  Census census;
+  for (const auto& part : parts_) part(census);
   Point& shared = Current("");
   shared.cache_hits = Growth(last_.cache_hits, census.cache_hits);
   shared.cache_misses = Growth(last_.cache_misses, census.cache_misses);
@@ -67,6 +69,7 @@ void Activity::NoteFailure(const std::string& project, Incident incident) {
   ++Current(project).failures.at(static_cast<size_t>(fault));
   if (fault != Fault::kPlatform) return;
   incident.error.message = incident.error.message.substr(0, kLongestMessage);
+  if (incident.node.empty()) incident.node = last_.node;
   std::deque<Incident>& faults = ledgers_[project].faults;
   faults.push_front(std::move(incident));
   if (faults.size() > kFaultsKept) faults.pop_back();

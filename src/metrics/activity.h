@@ -13,8 +13,9 @@
 namespace dsec::metrics {
 
 // In seconds.
-inline constexpr auto kLatencyBounds = std::to_array<double>(
-    {0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60});
+inline constexpr auto kLatencyBounds =
+    std::to_array<double>({0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25,
+                           0.5, 1, 2.5, 5, 10, 30, 60});
 
 // What live sandboxes add up to at one instant.
 struct Level {
@@ -52,6 +53,7 @@ class Activity {
     std::vector<Incident> faults;  // The platform's, newest first.
   };
   struct Census {
+    std::string node;
     std::map<std::string, Level> projects;
     int64_t cache_hits = 0;  // Both are running totals, which may start again.
     int64_t cache_misses = 0;
@@ -60,8 +62,8 @@ class Activity {
   explicit Activity(double now) : first_(StepOf(now)), current_(first_) {}
   static int64_t StepOf(double time) { return static_cast<int64_t>(time) / kStep * kStep; }
 
-  // It is taken now, and at the end of each step.
-  void SetCensus(std::function<Census()> census);
+  // `part` fills in what it knows: now, and at the end of each step.
+  void AddCensus(std::function<void(Census&)> part);
   // Completes the steps that have ended. The others do so first too.
   void Advance(double now);
 
@@ -84,7 +86,7 @@ class Activity {
 
   int64_t first_;
   int64_t current_;
-  std::function<Census()> census_;
+  std::vector<std::function<void(Census&)>> parts_;
   Census last_;
   std::map<std::string, Ledger> ledgers_;  // That of no project also has the cache.
 };

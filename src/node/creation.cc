@@ -6,6 +6,8 @@
 #include "base/files.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "metrics/activity.h"
+#include "metrics/catalog.h"
 #include "node/capture.h"
 #include "node/checks.h"
 #include "node/link.h"
@@ -55,12 +57,14 @@ Task<SandboxInfo> Sandboxes::Create(Caller caller, SandboxSpec spec) {
 }
 
 Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
+  const double start = SteadyTime();
   DSEC_CO_TRY(spec.clearance.value_or(Ok()));
   const std::string request = DigestOf(spec);
   DSEC_CO_LET(const std::string key_hash, spec.worker ? EquipWorker(spec, name_) : std::string());
   const Settings& settings = host_.settings;
   DSEC_CO_LET(const Limits limits,
               CheckSpec(spec, settings.sandbox.limits, host_.backend.Capacity()));
+  metrics::CreateSteps steps(spec.backend);
   DSEC_CO_TRY(host_.egress.Check(CallersRules(spec.network, spec.worker)));
   std::vector<ImageInfo> images(1 + spec.layers.size());
   for (size_t i = 0; i < images.size(); ++i) {
@@ -89,13 +93,17 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
   record.info.project = ref.caller.project;
   record.info.image_digest = images.front().digest;
   for (size_t i = 1; i < images.size(); ++i) record.info.layer_digests.push_back(images[i].digest);
+  steps.End("image");
   DSEC_CO_LET(const auto allowed,
               co_await host_.allowance->Admit(ref.caller.project, Holding::Of(limits), &spec));
+  steps.End("quota");
   const double deadline = SteadyTime() + (spec.may_queue ? settings.node.create_queue_timeout : 0);
   DSEC_CO_LET(Place place, co_await TakePlace(record.info, deadline));
+  steps.End("admission");
 
   std::shared_ptr<Sandbox> sandbox;
   Result<> ready = co_await Launch(std::move(record), std::move(place), spec, blueprint, sandbox);
+  metrics::CreateSteps last_step(spec.backend);
   if (ready) ready = CheckWorker(ref.caller);
   if (ready && spec.deadline) sandbox->record.info.deadline_at = DeadlineIn(*spec.deadline);
   if (ready) ready = co_await Remember(*sandbox);
@@ -104,6 +112,10 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
     co_return Unseen(ready.error());
   }
   Publish(sandbox);
+  last_step.End("record");
+  const double seconds = SteadyTime() - start;
+  metrics::All().create_seconds.Observe({spec.backend}, seconds);
+  metrics::OwnActivity().NoteCreate(WallTime(), ref.caller.project, seconds);
   log::Info("created",
             {{"sandbox", ref.id}, {"image", spec.image}, {"request_id", ref.caller.request_id}});
   co_return sandbox->record.info;
@@ -112,7 +124,8 @@ Task<SandboxInfo> Sandboxes::Build(SandboxRef ref, SandboxSpec spec) {
 Task<Place> Sandboxes::TakePlace(const SandboxInfo& info, double deadline) {
   // Rounded, since a refusal quotes it.
   const auto left = [&] { return std::max(std::ceil((deadline - SteadyTime()) * 10) / 10, 0.0); };
-  DSEC_CO_LET(Gate::Pass pass, co_await places_.Enter(left()));
+  DSEC_CO_LET(Gate::Pass pass,
+              co_await metrics::Enter(places_, left(), metrics::All().queued_for_places));
   DSEC_CO_LET(Admission::Ticket ticket, co_await host_.admission.Enter(info, left()));
   co_return Place{std::move(pass), std::move(ticket)};
 }
@@ -177,6 +190,7 @@ Task<std::shared_ptr<const Use>> Sandboxes::StartUnlisted(Use owner, Record reco
 void Sandboxes::Publish(const std::shared_ptr<Sandbox>& sandbox) {
   live_[sandbox->record.info.id] = sandbox;
   Count(*sandbox);
+  metrics::All().sandboxes_started.Add({sandbox->record.info.backend});
   sandbox->idle_since = SteadyTime();
   sandbox->journal.StartListing();
   sandbox->place.ticket->served = true;

@@ -1,6 +1,7 @@
 #include "node/node.h"
 
 #include "base/clock.h"
+#include "node/census.h"
 #include "node/commands.h"
 #include "node/console.h"
 #include "node/file_changes.h"
@@ -28,7 +29,9 @@ class Node : public NodeService {
 
   Task<> Recover() {
     DSEC_CO_TRY(co_await sandboxes_->Recover());
-    co_return co_await jobs_.Recover();
+    DSEC_CO_TRY(co_await jobs_.Recover());
+    OfferFigures(sandboxes_->GetHost(), Name());
+    co_return Ok();
   }
 
   void Obey(Allowance& allowance) override { sandboxes_->GetHost().allowance = &allowance; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "metrics/catalog.h"
 #include "node/masking.h"
 #include "node/network.h"
 #include "node/reclaiming.h"
@@ -94,6 +95,20 @@ Result<> Excuse(const Message& result, Host& host) {
   return {};
 }
 
+Outcome OutcomeOf(const Message& result) {
+  if (result.Has(Tag::kTimedOut)) return Outcome::kTimeout;
+  if (result.Has(Tag::kOutOfMemory)) return Outcome::kOom;
+  return result.Has(Tag::kExitCode) ? Outcome::kExited : Outcome::kSignaled;
+}
+
+void CountCommand(const Message& result, bool fair) {
+  metrics::Catalog& all = metrics::All();
+  all.commands.Add({fair ? NameOf(OutcomeOf(result)) : "platform_fault"});
+  // A virtual machine's guest may claim anything.
+  all.command_seconds.Observe({}, std::max(result.Seconds(Tag::kDuration), 0.0));
+  all.command_stalled_seconds.Add({}, std::max(StalledOf(result), 0.0));
+}
+
 class Follower : public OutputSource {
  public:
   Follower(const Use& use, std::string process, std::unique_ptr<Link> link, CpuPicker::Lease cpus)
@@ -145,6 +160,7 @@ Message Judge(Message last, Host& host, Link& link) {
     fair = Excuse(last, host);
     if (fair) fair = CheckNetworkSince(link.Box(), SpanOf(last).start, SpanOf(last).end);
   }
+  if (last.Is(Kind::kResult)) CountCommand(last, fair.has_value());
   return fair ? std::move(last) : wire::Encode(fair);
 }
 
@@ -174,21 +190,17 @@ Result<CommandResult> ToResult(Answer answer) {
   if (last.Is(Kind::kError)) return Fail(wire::DecodeError(last));
   const std::vector<int64_t> totals = last.Ints(Tag::kTotal);
   if (!last.Is(Kind::kResult) || totals.size() != 2) return Unexpected();
-  CommandResult result{.out = {std::move(answer.output[0]), totals[0]},
+  CommandResult result{.outcome = OutcomeOf(last),
+                       .out = {std::move(answer.output[0]), totals[0]},
                        .err = {std::move(answer.output[1]), totals[1]},
                        .duration = last.Seconds(Tag::kDuration),
                        .cpu_time = last.Seconds(Tag::kCpuTime),
                        .stalled = StalledOf(last),
                        .paused = PausedOf(last),
                        .shell_exited = last.Has(Tag::kShellExited)};
-  if (last.Has(Tag::kTimedOut)) {
-    result.outcome = Outcome::kTimeout;
-  } else if (last.Has(Tag::kOutOfMemory)) {
-    result.outcome = Outcome::kOom;
-  } else if (last.Has(Tag::kExitCode)) {
+  if (result.outcome == Outcome::kExited) {
     result.exit_code = static_cast<int>(last.Int(Tag::kExitCode));
-  } else {
-    result.outcome = Outcome::kSignaled;
+  } else if (result.outcome == Outcome::kSignaled) {
     result.signal = static_cast<int>(last.Int(Tag::kNumber));
   }
   return result;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "metrics/catalog.h"
 #include "node/pausing.h"
 #include "node/worker_keys.h"
 
@@ -181,6 +182,7 @@ void Sandboxes::Mark(Sandbox& sandbox, SandboxState state, std::string reason) {
   SandboxInfo& info = sandbox.record.info;
   info.state = state;
   info.reason = std::move(reason);
+  if (sandbox.counted) metrics::All().sandboxes_ended.Add({NameOf(state)});
   Count(sandbox);
   info.ended_at = Tidy(WallTime());
   info.paused_at.reset();

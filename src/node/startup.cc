@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "metrics/catalog.h"
 #include "model/composition.h"
 #include "node/commands.h"
 #include "node/files.h"
@@ -106,14 +107,18 @@ Result<Blueprint> Compose(const SandboxSpec& spec, const std::vector<ImageInfo>&
 }
 
 Task<> Initialise(Use box, const SandboxSpec& spec, const Blueprint& blueprint) {
+  metrics::CreateSteps steps(blueprint.plan.backend,
+                             !blueprint.plan.origin && !blueprint.plan.carry);
   const ProcessContext& context = blueprint.context;
   Message configure(Kind::kConfigure);
   configure.Add(Tag::kCwd, context.cwd).Add(Tag::kUser, context.user);
   AddVariables(configure, Tag::kEnv, context.env);
   AddVariables(configure, Tag::kSecret, spec.secrets);
   DSEC_CO_TRY(co_await Link::Ask(*box, configure));
+  steps.End("guest");
   if (!box->record.info.network.empty()) {
     DSEC_CO_TRY(co_await ApplyNetwork(*box, box->record.info.network));
+    steps.End("network");
   }
 
   // A fork stays as the original was, even if that has lost its user or its directory.
@@ -131,9 +136,12 @@ Task<> Initialise(Use box, const SandboxSpec& spec, const Blueprint& blueprint) 
     const Command service{.op_id = kService, .line = *blueprint.start};
     DSEC_CO_TRY(co_await Spawn(box, service));
   }
+  steps.End("setup");
   if (!spec.ready) co_return Ok();
   const Command probe{.line = *spec.ready, .max_output = 16 << 10};
-  co_return co_await AwaitReady(box, spec, probe, blueprint.start.has_value());
+  DSEC_CO_TRY(co_await AwaitReady(box, spec, probe, blueprint.start.has_value()));
+  steps.End("ready");
+  co_return Ok();
 }
 
 }  // namespace dsec::node

@@ -1,6 +1,7 @@
 #include "node/verifier.h"
 
 #include "base/text.h"
+#include "metrics/catalog.h"
 #include "node/black_box.h"
 #include "node/checks.h"
 #include "node/commands.h"
@@ -168,6 +169,7 @@ Task<Verdict> Verifier::Verify(SandboxRef ref, VerifySpec spec, ByteSource& test
   HashedSource hashed(recorded);
   Result<Verdict> verdict = co_await Examine(box, ref.caller, spec, hashed);
   if (verdict) {
+    metrics::All().verdicts.Add({NameOf(verdict->status)});
     DSEC_CO_LET(std::string digest, co_await hashed.DigestWith(verify::DigestOf(spec)));
     if (box->journal.CheckRoom()) recording.SetClaim({key, std::move(digest)});
   }

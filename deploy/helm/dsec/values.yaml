@@ -17,6 +17,10 @@ existingSecret: ""
 # A Secret with tls.crt and tls.key. Without it clients speak plain HTTP to the gateways.
 tlsSecret: ""
 
+# A Secret with the key `token`, which Prometheus sends for /metrics on the port `api` of every pod.
+# Without it each pod makes its own.
+metricsSecret: ""
+
 etcd:
   # Required. The chart runs no etcd. Do not name Kubernetes' own.
   urls: []

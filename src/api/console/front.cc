@@ -3,6 +3,7 @@
 #include "api/console/confinement.h"
 #include "api/console/site.h"
 #include "api/e2b/address.h"
+#include "http/trace.h"
 
 namespace dsec::console {
 namespace {
@@ -30,6 +31,9 @@ class Front : public http::Handler {
 
  private:
   Task<> ServeSite(http::Exchange& exchange) {
+    http::Trace& trace = http::TraceOf(exchange.Head());
+    trace.dialect = "native";
+    trace.route = exchange.Head().path == "/" ? "/" : "/console/{file}";
     // The page would send a key in the clear before the server could refuse it.
     if (needs_tls_ && exchange.Head().security == http::Security::kPlain) {
       co_return Fail(Code::kInvalidArgument,

@@ -11,11 +11,13 @@
 #include "api/e2b/plan.h"
 #include "api/e2b/ports.h"
 #include "api/e2b/processes.h"
+#include "api/e2b/routes.h"
 #include "api/e2b/transfers.h"
 #include "api/e2b/watchers.h"
 #include "api/native/query.h"
 #include "cluster/protocol.h"
 #include "http/router.h"
+#include "http/trace.h"
 
 namespace dsec::e2b {
 namespace {
@@ -84,9 +86,12 @@ class E2bApi : public http::Handler {
   Task<> Serve(http::Exchange& exchange, std::optional<Caller> caller) {
     const http::Request& request = exchange.Head();
     const Address address = AddressOf(request);
+    NoteAddress(request, address);
+    if (caller) http::TraceOf(request).project = caller->project;
     if (address.kind == kUpload) co_return co_await templates_->TakeUpload(exchange);
     if (address.kind == kPort) {
       DSEC_CO_LET(const SandboxRef box, FindLive(request, address.sandbox));
+      http::TraceOf(request).project = box.caller.project;
       co_return co_await ServePort(exchange, parts_, strangers_, box, address.port);
     }
     DSEC_CO_LET(http::Pairs query, http::ParseQuery(request.query));
@@ -122,6 +127,7 @@ class E2bApi : public http::Handler {
   Task<> ServeEnvd(http::Exchange& exchange, std::string id, http::Pairs query) {
     const std::string& path = exchange.Head().path;
     DSEC_CO_LET(const SandboxRef box, Admit(exchange.Head(), id, query));
+    http::TraceOf(exchange.Head()).project = box.caller.project;
     DSEC_CO_LET(SandboxInfo info, co_await Awaken(parts_.sandboxes, box));
     Call call(exchange, settings_, box, std::move(query));
     if (path == "/health") co_return co_await call.ReplyEmpty();
@@ -140,6 +146,8 @@ class E2bApi : public http::Handler {
   // A gateway's own questions.
   Task<> Answer(http::Exchange& exchange) {
     const http::Request& request = exchange.Head();
+    http::TraceOf(request).dialect = "cluster";
+    http::TraceOf(request).route = "/e2b";
     const std::string_view bearer = request.Header("Authorization");
     DSEC_CO_LET(Caller caller, cluster::DecodeCaller(bearer.substr(bearer.find(' ') + 1)));
     DSEC_CO_LET(http::Pairs query, http::ParseQuery(request.query));
@@ -189,6 +197,7 @@ Task<Caller> Authorise(const Authenticator& authenticate, const http::Request& r
                    "no API key: set E2B_API_KEY to e2b_ and the hex of a dsec key");
   DSEC_CO_LET(Caller caller, co_await authenticate(request, std::string(key)));
   caller.request_id = request.id;
+  http::TraceOf(request).project = caller.project;
   if (!caller.worker.empty())
     co_return Fail(Code::kPermissionDenied, "a worker's key works only with dsec's own API");
   // That one hands out a URL to upload to.

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "api/e2b/address.h"
+#include "api/e2b/routes.h"
 #include "api/native/call.h"
-#include "http/trace.h"
 
 namespace dsec::e2b {
 namespace {
@@ -51,7 +51,6 @@ int StatusFor(const Error& error, Address::Kind kind) {
 }
 
 std::string MessageFor(const http::Request& request, const Error& error) {
-  http::NoteError(request, error);
   const CodeInfo& info = Describe(error.code);
   // The clients look for these words.
   const bool ended = error.code == Code::kSandboxStopped || error.code == Code::kSandboxLost;
@@ -70,7 +69,9 @@ Json RpcError(const http::Request& request, const Error& error) {
 }
 
 http::Response Refusal(const http::Request& request, const Error& error) {
-  const Address::Kind kind = AddressOf(request).kind;
+  const Address address = AddressOf(request);
+  const Address::Kind kind = address.kind;
+  NoteAddress(request, address);
   if (kind == Address::Kind::kEnvd && request.path.find('.') != std::string::npos) {
     return {RpcWording(error).rpc_status, native::kJsonType, RpcError(request, error).text};
   }

@@ -3,6 +3,7 @@
 #include "api/e2b/errors.h"
 #include "api/native/fields.h"
 #include "base/base64.h"
+#include "http/trace.h"
 
 namespace dsec::e2b {
 namespace {
@@ -80,7 +81,10 @@ Task<> Rpc::Send(Json message) {
 Task<> Rpc::End(Result<> outcome) {
   if (!is_stream_) co_return outcome;
   JsonObject last;
-  if (!outcome) last.Add("error", RpcError(Head(), outcome.error()));
+  if (!outcome) {
+    http::NoteError(Head(), outcome.error());
+    last.Add("error", RpcError(Head(), outcome.error()));
+  }
   const std::string frame = FrameOf(kEndOfStream, last.Finish().text);
   call_.GetExchange().Stream(kStreamType);
   co_return co_await call_.GetExchange().Write(frame);

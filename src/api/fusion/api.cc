@@ -4,6 +4,7 @@
 #include "api/native/query.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "http/trace.h"
 
 namespace dsec {
 namespace fusion {
@@ -37,6 +38,13 @@ Result<std::string> KeyOf(const http::Request& request, const native::Query& que
   if (key.empty() && header.starts_with(kBearer)) key = Trim(header.substr(kBearer.size()));
   if (key.empty()) return Fail(Code::kUnauthenticated, "no API key: add ?key=KEY to the URL");
   return key;
+}
+
+http::Trace& TraceCode(const http::Request& request) {
+  http::Trace& trace = http::TraceOf(request);
+  trace.dialect = "fusion";
+  trace.route = kRoute;
+  return trace;
 }
 
 void LogFault(const http::Request& request, const Error& error) {
@@ -99,8 +107,11 @@ Task<> RunHere(CallService& calls, const ServerSettings& settings, http::Exchang
   if (!reply && !begun && Describe(reply.error().code).fault != Fault::kWorkload) {
     co_return Fail(reply.error());
   }
-  if (!reply) LogFault(head, reply.error());
-  http::Response response{200, kJson, reply ? std::move(*reply) : Unserved(reply.error())};
+  if (!reply) {
+    LogFault(head, reply.error());
+    http::NoteError(head, reply.error());
+  }
+  http::Response response{200, kJson, reply ? std::move(*reply) : Unserved(reply.error(), head.id)};
   if (begun) co_return co_await exchange.Write(response.body);
   co_return co_await exchange.Send(std::move(response));
 }
@@ -125,9 +136,11 @@ class FusionApi : public http::Handler {
   // 504 is the one status on which verl tries again.
   http::Response Refuse(const http::Request& request, const Error& error) override {
     if (!IsOurs(request)) return rest_.Refuse(request, error);
+    TraceCode(request);
     LogFault(request, error);
     const CodeInfo& info = Describe(error.code);
-    return {info.fault == Fault::kPlatform ? 504 : info.http_status, kJson, Unserved(error)};
+    return {info.fault == Fault::kPlatform ? 504 : info.http_status, kJson,
+            Unserved(error, request.id)};
   }
 
   bool IsUrgent(const http::Request& request) const override {
@@ -144,6 +157,7 @@ class FusionApi : public http::Handler {
     if (!query) co_return Fail(Code::kInvalidArgument, "the URL takes only key=KEY and image=NAME");
     DSEC_CO_LET(std::string key, KeyOf(head, *query));
     DSEC_CO_LET(Caller caller, co_await authenticate_(head, std::move(key)));
+    TraceCode(head).project = caller.project;
     if (caller.role < Role::kUser)
       co_return Fail(Code::kPermissionDenied, "a viewer cannot run code");
     if (!caller.worker.empty())

@@ -114,9 +114,11 @@ Task<std::string> Serve(CallService& calls, Caller caller, const RunCode& reques
                   executable->Compilation(), run);
 }
 
-std::string Unserved(const Error& error) {
-  const bool own_doing = Describe(error.code).fault == Fault::kWorkload;
-  return Reply(own_doing ? "Failed" : "SandboxError", error.message, {}, {});
+std::string Unserved(const Error& error, std::string_view request_id) {
+  const CodeInfo& info = Describe(error.code);
+  const std::string message = fmt::format("{} ({}, {} fault, request {})", error.message, info.name,
+                                          NameOf(info.fault), request_id);
+  return Reply(info.fault == Fault::kWorkload ? "Failed" : "SandboxError", message, {}, {});
 }
 
 }  // namespace dsec::fusion

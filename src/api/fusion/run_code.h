@@ -19,6 +19,6 @@ Task<RunCode> ReadRunCode(native::JsonBody body);
 Task<std::string> Serve(CallService& calls, Caller caller, const RunCode& request);
 
 // A reply without results.
-std::string Unserved(const Error& error);
+std::string Unserved(const Error& error, std::string_view request_id);
 
 }  // namespace dsec::fusion

@@ -13,8 +13,10 @@
 #include "api/e2b/passing.h"
 #include "api/e2b/plan.h"
 #include "api/e2b/ports.h"
+#include "api/e2b/routes.h"
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
+#include "http/trace.h"
 
 namespace dsec::gateway {
 namespace {
@@ -54,6 +56,7 @@ class E2bFront : public http::Handler {
     const http::Request& request = exchange.Head();
     DSEC_CO_TRY(e2b::CheckTokensEncrypted(settings_, request));
     const e2b::Address address = e2b::AddressOf(request);
+    e2b::NoteAddress(request, address);
     if (address.kind == Kind::kControl) co_return co_await ServeControl(exchange);
     // Only the node can check a token, so here all who ask for a port are strangers.
     const bool is_public = address.kind == Kind::kPort && address.port != e2b::kInterpreterPort;
@@ -86,6 +89,7 @@ class E2bFront : public http::Handler {
     const std::string node = id.substr(0, kNodeNameSize);
     DSEC_CO_LET(const std::shared_ptr<cluster::Peer> peer, co_await fleet_.Seek(node));
     if (!peer) co_return e2b::NotRunning(id);
+    http::TraceOf(exchange.Head()).node = node;
     if (peer->GetMember().lost && exchange.Head().method == "DELETE") co_return e2b::NotRunning(id);
     if (peer->GetMember().lost) co_return Fail(Code::kSandboxLost, cluster::LossOf(node));
     DSEC_CO_LET(const http::Client::Loan trip, co_await peer->Connect());

@@ -4,6 +4,7 @@
 
 #include <boost/json/object.hpp>
 
+#include "api/gateway/activity.h"
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
 #include "api/gateway/sums.h"
@@ -11,6 +12,7 @@
 #include "api/native/batch.h"
 #include "base/text.h"
 #include "cluster/protocol.h"
+#include "http/trace.h"
 
 namespace dsec::gateway {
 namespace {
@@ -60,6 +62,7 @@ Task<> Gateway::Serve(const native::Route& route, native::Call& call) {
   if (pattern.starts_with(kOneSandbox)) return RelayToHost(route, call);
   if (pattern == "/v1/sandboxes")
     return route.method == "GET" ? ListSandboxes(call, fleet_) : Create(call);
+  if (pattern == "/v1/activity") return SumActivity(call, fleet_);
   if (pattern == "/v1/sandboxes/batch") return CreateMany(call);
   if (pattern.ends_with("/stats") || pattern == "/v1/store") return SumStats(call, fleet_);
   if (pattern == "/v1/usage") return MergeUsage(call, fleet_);
@@ -115,6 +118,7 @@ Task<> Gateway::RelayToHost(const native::Route& route, native::Call& call) {
   const std::string node = id.substr(0, kNodeNameSize);
   DSEC_CO_LET(const std::shared_ptr<cluster::Peer> peer, co_await fleet_.Seek(node));
   if (!peer) co_return Fail(Code::kNotFound, fmt::format("there is no sandbox \"{:.64}\"", id));
+  http::TraceOf(call.GetExchange().Head()).node = node;
   if (peer->GetMember().lost) {
     const SandboxInfo known{.id = id,
                             .node = node,

@@ -5,6 +5,7 @@
 #include "api/gateway/relay.h"
 #include "base/fan_out.h"
 #include "base/text.h"
+#include "http/trace.h"
 
 namespace dsec::gateway {
 namespace {
@@ -28,8 +29,8 @@ Task<json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& i
 Task<json::object> Inquire(cluster::Peer& peer, http::Trip& trip, const Inquiry& inquiry) {
   const Passage passage{inquiry.caller, peer, trip};
   const http::Patience patience = peer.Vigil(inquiry.patience);
-  const Result<std::string> text =
-      co_await trip.Fetch(passage.Begin(inquiry.method, inquiry.target), inquiry.body, patience);
+  std::string head = passage.Begin(inquiry.method, inquiry.target).append(http::kInquiryLine);
+  const Result<std::string> text = co_await trip.Fetch(std::move(head), inquiry.body, patience);
   if (!text) co_return peer.Unreachable(text.error());
   peer.NoteAnswer();
   const std::string_view lines = Trim(*text);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cluster/protocol.h"
+#include "http/trace.h"
 
 namespace dsec::gateway {
 // None of the client's own headers is passed on.
@@ -15,6 +16,9 @@ std::string Passage::Begin(std::string_view method, std::string_view target) con
 
 Task<> RelayWithHead(http::Exchange& exchange, cluster::Peer& peer, http::Trip& trip,
                      std::string head, const std::string* body) {
+  http::Trace& trace = http::TraceOf(exchange.Head());
+  trace.node = peer.Name();
+  trace.relayed = true;
   return http::Forward(exchange,
                        {trip, std::move(head), body, peer.Vigil(),
                         [&peer](const Error& error) { return peer.Unreachable(error).value(); },

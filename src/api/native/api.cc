@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "api/native/routes.h"
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "http/router.h"
@@ -19,6 +17,12 @@ constexpr std::string_view kDocumentPath = "/v1/openapi.json";
 
 bool Gets(const http::Request& request, std::string_view path) {
   return request.path == path && (request.method == "GET" || request.method == "HEAD");
+}
+
+void Claim(const http::Request& request) {
+  http::Trace& trace = http::TraceOf(request);
+  trace.dialect = "native";
+  trace.path_is_public = true;
 }
 
 Result<std::string> BearerKey(const http::Request& request) {
@@ -44,19 +48,12 @@ class NativeApi : public http::Handler {
   }
 
   Task<> Handle(http::Exchange& exchange) override {
-    const double start = SteadyTime();
-    const Result<> served = co_await Dispatch(exchange);
-    const http::Request& request = exchange.Head();
-    log::Debug("request", {{"request_id", request.id},
-                           {"method", request.method},
-                           {"path", request.path},
-                           {"code", served ? "ok" : Describe(served.error().code).name},
-                           {"seconds", SteadyTime() - start}});
-    co_return served;
+    Claim(exchange.Head());
+    return Dispatch(exchange);
   }
 
   http::Response Refuse(const http::Request& request, const Error& error) override {
-    http::NoteError(request, error);
+    Claim(request);
     http::Response response{Describe(error.code).http_status, kJsonType,
                             JsonObject().Add("error", Encode(error, request.id)).Finish().text};
     if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
@@ -84,10 +81,12 @@ class NativeApi : public http::Handler {
  private:
   Task<> Dispatch(http::Exchange& exchange) {
     if (Gets(exchange.Head(), kHealthPath)) {
+      http::TraceOf(exchange.Head()).route = kHealthPath;
       const Json health = JsonObject().Add("status", "ok").Add("version", Version()).Finish();
       return exchange.Send({200, kJsonType, health.text});
     }
     if (Gets(exchange.Head(), kDocumentPath)) {
+      http::TraceOf(exchange.Head()).route = kDocumentPath;
       return exchange.Send({200, kJsonType, std::string(OpenApiDocument())});
     }
     return ServeWithKey(exchange);
@@ -98,8 +97,12 @@ class NativeApi : public http::Handler {
     DSEC_CO_LET(const std::string key, BearerKey(request));
     DSEC_CO_LET(Caller caller, co_await authenticate_(request, key));
     caller.request_id = request.id;
+    http::Trace& trace = http::TraceOf(request);
+    trace.project = caller.project;
     DSEC_CO_LET(http::Router::Match match, router_.Find(request.method, request.path));
     const Route& route = routes_[match.route];
+    trace.route = route.pattern;
+    if (route.pattern.starts_with("/v1/sandboxes/{id}")) trace.sandbox = match.arguments.front();
     DSEC_CO_TRY(CheckRights(caller, route));
     DSEC_CO_LET(Query query, Query::Parse(request.query, route.parameters));
     Call call(exchange, settings_, std::move(caller), std::move(match.arguments), std::move(query));
@@ -122,9 +125,9 @@ class NativeApi : public http::Handler {
 
 std::vector<Route> AllRoutes() {
   std::vector<Route> all;
-  for (const auto routes :
-       {SandboxRoutes(), JobRoutes(), UsageRoutes(), ProcessRoutes(), FileRoutes(), ImageRoutes(),
-        CallRoutes(), NetworkRoutes(), VerifyRoutes(), DesktopRoutes(), AdminRoutes()}) {
+  for (const auto routes : {SandboxRoutes(), JobRoutes(), UsageRoutes(), ProcessRoutes(),
+                            FileRoutes(), ImageRoutes(), CallRoutes(), NetworkRoutes(),
+                            VerifyRoutes(), DesktopRoutes(), AdminRoutes(), ActivityRoutes()}) {
     all.insert(all.end(), routes.begin(), routes.end());
   }
   return all;

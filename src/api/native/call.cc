@@ -45,8 +45,8 @@ Task<> Call::ReplyBytes(ByteSource& source, std::string_view content_type) {
   }
   if (piece) co_return Ok();
   // Too late for an error response.
-  http::NoteError(exchange_.Head(), piece.error());
   if (!framed) co_return Fail(piece.error());
+  http::NoteError(exchange_.Head(), piece.error());
   const std::string last = Frame(
       'e', JsonObject().Add("error", Encode(piece.error(), caller_.request_id)).Finish().text);
   co_return co_await exchange_.Write(last);

@@ -20,7 +20,7 @@ bool OpenToWorkers(const Route& route) {
 // What neither reaches into a sandbox nor resumes it.
 bool OpenToViewers(const Route& route) {
   constexpr auto kWhole = std::to_array<std::string_view>(
-      {"/v1/me", "/v1/stats", "/v1/usage", "/v1/sandboxes", "/v1/sandboxes/{id}",
+      {"/v1/me", "/v1/stats", "/v1/usage", "/v1/activity", "/v1/sandboxes", "/v1/sandboxes/{id}",
        "/v1/sandboxes/{id}/journal", "/v1/sandboxes/{id}/stats", "/v1/sandboxes/{id}/events",
        "/v1/sandboxes/{id}/changes"});
   constexpr auto kStarts =

@@ -20,6 +20,7 @@
 #include "backend/container/snapshots.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "metrics/catalog.h"
 
 namespace dsec::container {
 namespace {
@@ -90,12 +91,15 @@ class ContainerBackend : public Backend {
       co_return Fail(Code::kLimitExceeded,
                      fmt::format("a container can have at most {} layers", jail::kMaxLayers));
     }
+    metrics::CreateSteps steps(plan.backend, !plan.origin && !plan.carry);
     DSEC_CO_LET(Layers layers, co_await mounts_.AcquireAll(plan.layers));
+    steps.End("layers");
     while (removing_ >= kMaxRemovals) co_await changed_.Wait();
     if (closing_) co_return Exiting();
     const Layers source = plan.carry ? LayersOf(plan.carry->from) : Layers();
     if (plan.backend != "container") {
       DSEC_CO_LET(std::string name, co_await machines_.Start(std::move(plan), layers, source));
+      steps.End("boot");
       held_[name] = std::move(layers);
       co_return name;
     }
@@ -106,6 +110,7 @@ class ContainerBackend : public Backend {
       spares_.pop_front();
     }
     std::string name = cell ? cell->name : "";
+    double cell_at = 0;
     const auto launch = [&]() -> Result<> {
       if (const auto shared = CheckShared(); !shared) {
         return Fail(Code::kOverloaded, shared.error().message);
@@ -114,6 +119,7 @@ class ContainerBackend : public Backend {
         DSEC_LET(cell, cells_->Prepare(DiskOf(plan.origin.get()), {plan.latency}));
         name = cell->name;
       }
+      cell_at = SteadyTime();
       std::vector<std::string> paths = PathsOf(layers);
       // What is carried comes on top of the limit, so that a full disk can still be graded.
       DSEC_LET(const int64_t carried,
@@ -140,6 +146,8 @@ class ContainerBackend : public Backend {
       if (!name.empty()) Discard(name);
       co_return Fail(launched.error());
     }
+    steps.End("cell", cell_at);
+    steps.End("launch");
     held_[name] = std::move(layers);
     co_return name;
   }

@@ -11,6 +11,7 @@
 #include "backend/fncall/keeper/orders.h"
 #include "backend/fncall/lanes.h"
 #include "base/sha256.h"
+#include "metrics/catalog.h"
 #include "model/composition.h"
 
 namespace dsec::fncall {
@@ -107,6 +108,7 @@ class Prepared : public Executable {
     job.input = std::move(spec.input);
     job.fetch = std::move(spec.fetch);
     DSEC_CO_LET(JobResult result, co_await Start(kind_, job));
+    metrics::All().calls.Add({"fncall", NameOf(result.call.command.outcome)});
     const auto contents = result.files.All(Item::kContent);
     for (size_t i = 0; const std::string& path : result.files.Texts(Item::kPath)) {
       result.call.files[path] = contents.at(i++);

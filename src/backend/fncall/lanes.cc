@@ -1,6 +1,7 @@
 #include "backend/fncall/lanes.h"
 
 #include "base/clock.h"
+#include "metrics/catalog.h"
 
 namespace dsec::fncall {
 namespace {
@@ -22,7 +23,8 @@ Lanes::Lanes(Loop& loop, LayerMounts& mounts, std::unique_ptr<Site> site, int ma
       workers_(max_lanes_ + max_running) {}
 
 Task<JobResult> Lanes::Run(const LaneKind& kind, const Job& job) {
-  DSEC_CO_LET(const Gate::Pass place, co_await places_.Enter(kForever));
+  DSEC_CO_LET(const Gate::Pass place,
+              co_await metrics::Enter(places_, kForever, metrics::All().queued_calls));
   if (job.wanted && !job.wanted()) co_return Fail(Code::kInvalidArgument, "the client has gone");
   PoolPtr& slot = pools_[kind];
   if (!slot) slot = std::make_shared<Pool>(Pool{.kind = kind});

@@ -62,10 +62,10 @@ Json ListJson(const std::vector<std::string>& words) {
 Error ErrorOf(const Json& object) {
   const Json& error = Member(object, "error");
   const std::string name = TextOf(error, "code");
+  const std::string request = TextOf(error, "request_id");
+  const bool ours = TextOf(error, "fault") == NameOf(Fault::kPlatform);
   std::string note = name;
-  if (TextOf(error, "fault") == NameOf(Fault::kPlatform)) {
-    note += ", a platform fault in request " + TextOf(error, "request_id");
-  }
+  if (!request.empty()) note += (ours ? ", a platform fault in request " : ", request ") + request;
   return {CodeNamed(name).value_or(Code::kInternal), TextOf(error, "message") + " (" + note + ")"};
 }
 

@@ -109,6 +109,7 @@ std::vector<SettingKey> KeysOf(Settings& settings) {
       {"server", "queue_timeout", Real{&server.queue_timeout, 0, kLong}},
       {"server", "tls_cert", Text{&server.tls_cert, IsText, kFile}},
       {"server", "tls_key", Text{&server.tls_key, IsText, kFile}},
+      {"server", "metrics_token_file", Text{&server.metrics_token_file, IsText, kFile}},
 
       {"cluster", "etcd", ListSetting{&cluster.etcd, CheckEtcd}},
       {"cluster", "etcd_ca", Text{&cluster.etcd_ca, IsText, kFile}},

@@ -255,8 +255,9 @@ Result<Settings> ParseSettings(std::string_view text, const std::string& file) {
   if (IsFolder(settings.store.location)) settings.store.location = folder / settings.store.location;
   ClusterSettings& cluster = settings.cluster;
   for (std::string* path :
-       {&settings.server.tls_cert, &settings.server.tls_key, &cluster.etcd_ca, &cluster.etcd_cert,
-        &cluster.etcd_key, &cluster.secret_file, &cluster.admin_key_file}) {
+       {&settings.server.tls_cert, &settings.server.tls_key, &settings.server.metrics_token_file,
+        &cluster.etcd_ca, &cluster.etcd_cert, &cluster.etcd_key, &cluster.secret_file,
+        &cluster.admin_key_file}) {
     if (!path->empty()) *path = folder / *path;
   }
   return settings;

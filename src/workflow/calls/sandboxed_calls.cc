@@ -8,6 +8,7 @@
 #include "backend/fncall/call_checks.h"
 #include "base/log.h"
 #include "base/sha256.h"
+#include "metrics/catalog.h"
 #include "model/composition.h"
 #include "workflow/calls/visit.h"
 
@@ -62,7 +63,9 @@ class Sandboxed : public Executable {
     job.wanted = std::move(spec.wanted);
     job.input = std::move(spec.input);
     job.fetch = std::move(spec.fetch);
-    co_return co_await InNewSandbox(job);
+    DSEC_CO_LET(CallResult result, co_await InNewSandbox(job));
+    metrics::All().calls.Add({program_.backend, NameOf(result.command.outcome)});
+    co_return result;
   }
 
   std::string EnvironmentDigest() const override {
@@ -88,7 +91,8 @@ class Sandboxed : public Executable {
   Task<CallResult> InNewSandbox(Job& job) {
     job.env = program_.env;
     job.network = program_.network;
-    DSEC_CO_LET(const Gate::Pass pass, co_await site_.places.Enter(kForever));
+    DSEC_CO_LET(const Gate::Pass pass,
+                co_await metrics::Enter(site_.places, kForever, metrics::All().queued_calls));
     if (job.wanted && !job.wanted()) {
       co_return Fail(Code::kInvalidArgument, "the client no longer waits");
     }

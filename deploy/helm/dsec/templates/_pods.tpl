@@ -44,11 +44,18 @@ readinessProbe:
 {{- if .Values.etcd.tlsSecret }}
 - {name: etcd, mountPath: /etc/dsec/etcd, readOnly: true}
 {{- end }}
+{{- if .Values.metricsSecret }}
+- {name: metrics, mountPath: /etc/dsec/metrics, readOnly: true}
+{{- end }}
 {{- end -}}
 
 {{- define "dsec.volumes" -}}
 - name: settings
   secret: {secretName: {{ .Release.Name }}-settings, defaultMode: 0440}
+{{- with .Values.metricsSecret }}
+- name: metrics
+  secret: {secretName: {{ quote . }}, defaultMode: 0440}
+{{- end }}
 {{- with .Values.etcd.tlsSecret }}
 - name: etcd
   secret: {secretName: {{ quote . }}, defaultMode: 0440}

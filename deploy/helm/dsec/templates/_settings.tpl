@@ -22,6 +22,9 @@
   {{- $_ := set $cluster "etcd_cert" "/etc/dsec/etcd/tls.crt" -}}
   {{- $_ := set $cluster "etcd_key" "/etc/dsec/etcd/tls.key" -}}
 {{- end -}}
+{{- if $values.metricsSecret -}}
+  {{- $_ := set $server "metrics_token_file" "/etc/dsec/metrics/token" -}}
+{{- end -}}
 {{- $common := dict "server" $server "cluster" $cluster -}}
 {{- include "dsec.toml" (list "" (mergeOverwrite (deepCopy $values.settings) $common (last .))) -}}
 {{- end -}}
