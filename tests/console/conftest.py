@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens the console in a new profile. At the end, no tab may have had anything to complain of."""
+    """Opens the console in a new profile. At the end, no tab may have a complaint."""
     from .tab import Tab
 
     tabs = []
