@@ -47,13 +47,13 @@ class View:
 
 def _fill(client: dsec.Client) -> dsec.Sandbox:
     """Returns a sandbox whose journal fills a page."""
-    boxes = client.create_many(GRADED, "base", job=JOB, stop_after=0)
+    boxes = client.create_many(GRADED, "base", job=JOB, stop_after=None)
     for number, box in enumerate(boxes):
         box.verify({"test.sh": f"echo {number / GRADED} >/logs/verifier/reward.txt"})
     for _ in range(100):
         boxes[0].exec("ls -l /usr/bin")
     while (missing := SANDBOXES - len(boxes)) > 0:
-        boxes += client.create_many(min(missing, BATCH), "base", job=JOB, stop_after=0)
+        boxes += client.create_many(min(missing, BATCH), "base", job=JOB, stop_after=None)
     return boxes[0]
 
 
