@@ -3,7 +3,8 @@ import { getLines } from "./client";
 import type { Entry } from "./types";
 
 /** Of each stream and file, until the user asks for more. */
-export const CLIP_BYTES = 4096;
+const CLIP_BYTES = 16_384;
+const MOST_ASKED_SINGLY = 4;
 
 export interface JournalPart {
   entries: Entry[];
@@ -28,18 +29,27 @@ export async function readJournal(
   return part;
 }
 
-/** Up to `limit` entries. Those of `last` that can no longer change are not fetched again. */
+/** Up to `limit` entries from `from` on. Of those in `last`, only pending ones can have changed. */
 export async function renewJournal(
   sandbox: string,
-  { from, limit, op }: { from: number; limit: number; op?: string },
+  { from, limit }: { from: number; limit: number },
   signal: AbortSignal,
   last?: JournalPart,
 ): Promise<JournalPart> {
-  const known = last?.entries ?? [];
-  const pending = known.findIndex((entry) => entry.status === "pending");
-  const kept = pending < 0 ? known : known.slice(0, pending);
-  const next = (kept.at(-1)?.seq ?? from - 1) + 1;
-  const query = { op, limit: Math.max(limit - kept.length, 1), clip: CLIP_BYTES };
-  const { entries, total } = await readJournal(sandbox, next, query, signal);
-  return { entries: [...kept, ...entries].slice(0, limit), total };
+  const read = (seq: number, most: number) =>
+    readJournal(sandbox, seq, { limit: Math.max(most, 1), clip: CLIP_BYTES }, signal);
+  const entries = [...(last?.entries ?? [])];
+  const pending = entries.filter(({ status }) => status === "pending");
+  // A service that never ends must not have all that follows it fetched again and again.
+  for (const entry of pending.slice(0, MOST_ASKED_SINGLY)) {
+    entries[entries.indexOf(entry)] = (await read(entry.seq, 1)).entries[0] ?? entry;
+  }
+  const further = pending[MOST_ASKED_SINGLY];
+  if (further) entries.length = entries.indexOf(further);
+  const rest = await read((entries.at(-1)?.seq ?? from - 1) + 1, limit - entries.length);
+  return { entries: [...entries, ...rest.entries].slice(0, limit), total: rest.total };
+}
+
+export function readVerdicts(sandbox: string, limit: number, signal: AbortSignal) {
+  return readJournal(sandbox, 0, { op: "verify", limit, clip: CLIP_BYTES }, signal);
 }

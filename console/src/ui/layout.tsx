@@ -76,7 +76,7 @@ export function Meter({ used, limit, format }: MeterProps) {
         <span style={{ width: `${share * 100}%` }} />
       </span>
       {format(used)}
-      <span class="muted">{limit === null ? "no limit" : `of ${format(limit)}`}</span>
+      <span class="muted">{limit === null ? "(no limit)" : `of ${format(limit)}`}</span>
     </span>
   );
 }

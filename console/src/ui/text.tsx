@@ -12,7 +12,13 @@ export function Text({ value, block = false }: { value: string; block?: boolean 
   const rest = parts.splice(MOST_PARTS).join("");
   return (
     <bdi dir="ltr">
-      {parts.map((part, place) => (place % 2 ? <span class="escape">{part}</span> : part))}
+      {parts.map((part, place) =>
+        place % 2 ? (
+          <span class={part.startsWith("\\x1b[") ? "escape colour" : "escape"}>{part}</span>
+        ) : (
+          part
+        ),
+      )}
       {rest}
     </bdi>
   );

@@ -4,7 +4,7 @@ import { usePoll } from "../api/poll";
 import type { Image } from "../api/types";
 import { link } from "../route";
 import { bytes, commandLine, number, shortDigest } from "../text/format";
-import { Facts, Filter, Heading, Meter, Panel } from "../ui/layout";
+import { Facts, Filter, Heading, Panel } from "../ui/layout";
 import { Loaded } from "../ui/states";
 import { type Column, Table } from "../ui/table";
 import { Code, NameLink, Time, Variables } from "../ui/text";
@@ -57,10 +57,7 @@ function Layers({ image }: { image: Image }) {
       columns={[
         { name: "#", kind: "number", cell: ({ place }) => place + 1 },
         { name: "Digest", kind: "wide", cell: ({ digest }) => <Code value={digest} /> },
-        {
-          name: "Size",
-          cell: ({ size }) => <Meter used={size} limit={image.size} format={bytes} />,
-        },
+        { name: "Size", kind: "number", cell: ({ size }) => bytes(size) },
       ]}
       keyOf={({ place }) => String(place)}
       empty="It has no layers."

@@ -9,9 +9,10 @@ import { Text } from "../../ui/text";
 const FOLDED = { lines: 6, characters: 600 };
 const UNFOLDED = { lines: 2000, characters: 100_000 };
 
-/** The text whole, or its head and its tail. */
-function endsOf(text: string, most: typeof FOLDED): string[] {
+/** The text whole, or its head and its tail. The end of a `clipped` one is not the real tail. */
+function endsOf(text: string, most: typeof FOLDED, clipped: boolean): string[] {
   const head = text.slice(0, most.characters).split("\n", most.lines).join("\n");
+  if (clipped) return [head, ""];
   const tail = text.slice(-most.characters).split("\n").slice(-most.lines).join("\n");
   const worthCutting = text.length - head.length - tail.length > 80;
   return worthCutting ? [head, tail] : [text];
@@ -39,11 +40,13 @@ interface Props {
 /** A stream, file or command of any size. */
 export function Output({ name, data, encoding, total = 0, fetchWhole, bare }: Props) {
   const [open, setOpen] = useState(false);
-  const { size, body, cut } = useMemo(() => {
+  const size = useMemo(() => bytesOf(data, encoding).length, [data, encoding]);
+  const partial = size < total;
+  const clipped = partial && fetchWhole !== undefined;
+  const { body, cut } = useMemo(() => {
     const text = textOf(data, encoding).replaceAll("\r\n", "\n").replace(/\n$/, "");
-    const [head = "", tail] = endsOf(text, open ? UNFOLDED : FOLDED);
+    const [head = "", tail] = endsOf(text, open ? UNFOLDED : FOLDED, clipped);
     return {
-      size: bytesOf(data, encoding).length,
       cut: tail !== undefined,
       body: (
         <pre tabIndex={open ? 0 : undefined}>
@@ -53,16 +56,15 @@ export function Output({ name, data, encoding, total = 0, fetchWhole, bare }: Pr
         </pre>
       ),
     };
-  }, [data, encoding, open]);
+  }, [data, encoding, open, clipped]);
   if (!data && total === 0 && !bare) return null;
-  const partial = size < total;
 
   async function unfold() {
-    if (partial) await fetchWhole?.();
+    if (clipped) await fetchWhole?.();
     setOpen(true);
   }
 
-  const foldable = cut || open || (partial && fetchWhole);
+  const foldable = cut || open;
   return (
     <div class={`output ${bare ? "bare" : name}`}>
       {!bare && <span class="stream">{name}</span>}

@@ -1,4 +1,4 @@
-import { type JournalPart, renewJournal } from "../../api/journal";
+import { type JournalPart, readVerdicts } from "../../api/journal";
 import { usePoll } from "../../api/poll";
 import type { Sandbox } from "../../api/types";
 import { Empty, Loaded } from "../../ui/states";
@@ -9,7 +9,7 @@ const MOST = 200;
 export function Verdicts({ box }: { box: Sandbox }) {
   // The server reads the whole journal for these, so it is asked again only after a new verdict.
   const polled = usePoll<JournalPart>(`verdict ${box.verdict?.at}`, null, (signal) =>
-    renewJournal(box.id, { from: 0, limit: MOST, op: "verify" }, signal),
+    readVerdicts(box.id, MOST, signal),
   );
   return (
     <Loaded from={polled}>
