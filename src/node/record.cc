@@ -209,7 +209,9 @@ std::string EncodeRecord(const Record& record) {
 }
 
 Result<Record> DecodeRecord(std::string_view text) try {
-  const json::object object = json::parse(text).as_object();
+  json::monotonic_resource memory(4 * text.size());  // A listing decodes hundreds.
+  const json::value parsed = json::parse(text, &memory);
+  const json::object& object = parsed.as_object();
   if (const int64_t format = object.at("format").as_int64(); format != kFormat) {
     return Fail(Code::kInternal,
                 fmt::format("a sandbox's record has format {}, from a newer dsec", format));
