@@ -17,7 +17,7 @@ SETTINGS = {
     "languages.sh.run": ["sh", "main.sh"],
     "node.max_stall_share": 1,
     "node.spare_cells": 2,
-    "node.create_queue_timeout": 0,
+    "sandbox.memory_mb": 128,
 }
 
 
@@ -39,8 +39,9 @@ def alone(token_file, busybox_archive):
 
 @pytest.fixture(scope="package")
 def cluster(token_file, busybox_archive):
-    """Each node has room for two sandboxes."""
+    """Each node has room for two sandboxes, and refuses a third at once."""
     own = {"server.metrics_token_file": token_file, "node.max_sandboxes": 2}
+    own["node.create_queue_timeout"] = 0
     with Cluster(nodes=2, gateways=1, settings=SETTINGS | own) as running:
         with running.client() as client:
             client.images.import_(busybox_archive, "busybox")
