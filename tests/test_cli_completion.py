@@ -113,7 +113,7 @@ class World:
         cli.ok("stop", self.ended)
         cli.ok("pause", self.paused)
         with Api(ExternalServer(server.url, key.strip())) as api:
-            for job in [*ODD_JOBS, "b\x1b[2J\nb", "--all"]:
+            for job in [*ODD_JOBS, "b\x1b[2J\nb", "--all", "~root"]:
                 path = f"/v1/jobs/{urllib.parse.quote(job, safe='')}/lease"
                 assert api.call("PUT", path, {"ttl": 600}).status == 200
 
@@ -204,6 +204,7 @@ def test_each_place_gets_its_own_kind(world):
         "image import a.tar ": [],
         "image build ": "folders",
         "job pause ": ODD_JOBS,
+        "job pause '~": ["~root"],
         "project rm ": [world.project, f"{world.project}/beneath"],
         "project create ": [],
         "key ls --project ": [world.project, f"{world.project}/beneath"],

@@ -145,6 +145,8 @@ std::string Complete(const Subcommand& root, const Words& arguments) {
     // A name with control characters could not be shown, nor sent on one line.
     if (one.word.empty() || !one.word.starts_with(typed) || Printable(one.word) != one.word)
       continue;
+    // Fish would insert the tilde unquoted, and then take it for a home folder.
+    if (shell == "fish" && typed.empty() && one.word.starts_with('~')) continue;
     if (shell == "bash") {
       answer += QuoteForBash(one.word.substr(kept.words.back().size()), kept.open_quote);
     } else {

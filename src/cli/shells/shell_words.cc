@@ -23,7 +23,8 @@ TypedLine SplitTyped(std::string_view line) {
     }
     std::string& word = typed.words.back();
     if (c == '\\' && quote != '\'') {
-      if (++i == line.size() || line[i] == '\n') continue;
+      ++i;
+      if (i == line.size() || line[i] == '\n') continue;
       if (quote == '"' && !IsAmong(line[i], "$`\"\\")) word += c;
       word += line[i];
     } else if (quote == 0 ? IsAmong(c, "'\"") : c == quote) {
