@@ -133,7 +133,8 @@ def test_a_page_from_a_sandboxs_port_cannot_act_as_the_console(visit, team, site
 
     with page.expect_popup() as opened:
         page.evaluate("url => { window.handle = open(url) }", team.url)
-    expect(opened.value.get_by_label("API key")).to_be_visible()
+    # Browsers copy a tab's storage to the windows that it opens, so this one may be signed in.
+    expect(opened.value.locator("#app")).not_to_be_empty()
     assert opened.value.evaluate("opener") is None
     eventually(lambda: page.evaluate("handle.closed"))
 

@@ -13,7 +13,7 @@ from .tab import grade
 
 
 def test_the_overview_sets_the_platforms_faults_apart(visit, private_server):
-    server = private_server()
+    server = private_server("[node]\nmax_stall_share = 1")
     with server.client() as client:
         box = client.create("busybox", memory_mb=256, job="run")
         with pytest.raises(dsec.NotFoundError):

@@ -4,7 +4,7 @@ import type { Key } from "./types";
 const STORED = "dsec.key";
 
 export interface Session {
-  /** Kept in sessionStorage, which no other origin or tab can read. */
+  /** Kept in sessionStorage, which no other origin can read. */
   secret: string | null;
   /** Why the last session ended, if the user did not end it. */
   notice?: string;

@@ -48,7 +48,7 @@ function optionsOf(props: PlotProps, onCursor: (index: number | null) => void): 
       {
         ...axis,
         size: 24,
-        space: 64,
+        space: 52,
         grid: { show: false },
         values: (_plot, times, _axis, _space, step) => times.map((time) => timeOfDay(time, step)),
       },

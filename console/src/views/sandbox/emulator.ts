@@ -5,6 +5,7 @@ import { visibleBidi } from "../../text/visible";
 
 // Titles, links and the clipboard.
 const IGNORED_COMMANDS = [0, 1, 2, 8, 52];
+const MOST_BACKLOG_BYTES = 128 * 1024;
 
 export const isLeaveKey = (event: KeyboardEvent) => event.ctrlKey && event.key === "]";
 
@@ -32,12 +33,19 @@ export function openEmulator(holder: HTMLElement, onLeave: () => void) {
   terminal.focus();
 
   const decoder = new TextDecoder();
+  let backlog = 0;
   return {
     terminal,
+    /** Waits only when xterm.js has fallen behind: it takes a timer's turn for each wait. */
     show: (bytes: Uint8Array) =>
-      new Promise<void>((resolve) =>
-        terminal.write(visibleBidi(decoder.decode(bytes, { stream: true })), resolve),
-      ),
+      new Promise<void>((resolve) => {
+        backlog += bytes.length;
+        terminal.write(visibleBidi(decoder.decode(bytes, { stream: true })), () => {
+          backlog -= bytes.length;
+          resolve();
+        });
+        if (backlog < MOST_BACKLOG_BYTES) resolve();
+      }),
     close() {
       sizes.disconnect();
       terminal.dispose();
