@@ -180,11 +180,11 @@ def test_verdicts_outlast_the_server_and_expire_with_their_records(private_serve
 
 
 def test_the_last_readings_of_many_sandboxes_catch_up(client, busybox, job):
-    boxes = client.create_many(40, busybox, job=job.name, memory_mb=64)
+    boxes = client.create_many(20, busybox, job=job.name, memory_mb=64)
     output(boxes[-1], "dd if=/dev/urandom of=/file bs=1M count=8 conv=fsync")
     boxes[0].pause()
     first = job.stats(exact=False)
-    assert (first.running, first.paused, first.memory_limit) == (39, 1, 40 * 64 << 20)
+    assert (first.running, first.paused, first.memory_limit) == (19, 1, 20 * 64 << 20)
 
     def agree():
         recent, exact = job.stats(exact=False), job.stats()

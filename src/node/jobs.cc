@@ -79,7 +79,8 @@ JobInfo Jobs::Describe(const Caller& caller, const std::string& name) const {
 
 JobInfo Jobs::Census(const JobRef& job) const {
   JobInfo counted = Describe(job.caller, job.name);
-  sandboxes_.VisitListed(job.caller, [&](const SandboxInfo& info) {
+  sandboxes_.VisitListed(job.caller, [&](const auto& box) {
+    const SandboxInfo& info = box->record.info;
     if (info.job == job.name) CountIn(counted, info);
   });
   return counted;
@@ -99,7 +100,8 @@ Task<std::vector<JobInfo>> Jobs::List(Caller caller, bool include_ended) {
   if (include_ended) {
     for (const std::string& name : sandboxes_.Kept().Jobs(caller)) find(name);
   }
-  sandboxes_.VisitListed(caller, [&](const SandboxInfo& info) {
+  sandboxes_.VisitListed(caller, [&](const auto& box) {
+    const SandboxInfo& info = box->record.info;
     if (!info.job.empty()) CountIn(find(info.job), info);
   });
   std::vector<JobInfo> jobs;
@@ -130,7 +132,8 @@ Task<JobRewards> Jobs::Rewards(JobRef job) {
     }
   };
   sandboxes_.Kept().Visit(job.caller, job.name, count);
-  sandboxes_.VisitListed(job.caller, [&](const SandboxInfo& info) {
+  sandboxes_.VisitListed(job.caller, [&](const auto& box) {
+    const SandboxInfo& info = box->record.info;
     if (info.job == job.name) count(info.worker, info.verdict);
   });
   JobRewards spread = SpreadOf(std::move(rewards));

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "node/census.h"
+#include "node/checks.h"
 #include "node/commands.h"
 #include "node/console.h"
 #include "node/file_changes.h"
@@ -103,17 +104,16 @@ class Node : public NodeService {
   Task<Stats> MeasureSandbox(SandboxRef box) override {
     std::vector<std::shared_ptr<Sandbox>> one(1);
     DSEC_CO_LET(one.front(), co_await sandboxes_->Look(std::move(box)));
-    DSEC_CO_LET(Stats stats, co_await Measure(sandboxes_->GetHost(), one, true));
+    DSEC_CO_LET(Stats stats, co_await Measure(sandboxes_->GetHost(), one));
     if (!Alive(*one.front())) co_return Ended(one.front()->record.info);
     co_return stats;
   }
   Task<Stats> MeasureJob(JobRef job, bool exact) override {
-    DSEC_CO_LET(auto members, jobs_.Members(job));
-    co_return co_await Measure(sandboxes_->GetHost(), std::move(members), exact);
+    DSEC_CO_TRY(CheckJob(job.name, job.caller));
+    co_return co_await Survey(*sandboxes_, std::move(job), exact);
   }
   Task<Stats> MeasureNode(Caller caller, bool exact) override {
-    return MeasureWithNode(sandboxes_->GetHost(), sandboxes_->Visible(caller), sandboxes_->Name(),
-                           exact);
+    return SurveyWithNode(*sandboxes_, std::move(caller), exact);
   }
   Result<std::vector<LastReading>> LastReadings(const JobRef& job) override {
     if (job.name.empty()) return LastReadingsOf(sandboxes_->Visible(job.caller));

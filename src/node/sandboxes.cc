@@ -69,10 +69,10 @@ std::vector<std::shared_ptr<Sandbox>> Sandboxes::Visible(const Caller& caller) c
   return visible;
 }
 
-void Sandboxes::VisitListed(const Caller& caller,
-                            const std::function<void(const SandboxInfo&)>& visit) const {
+void Sandboxes::VisitListed(
+    const Caller& caller, const std::function<void(const std::shared_ptr<Sandbox>&)>& visit) const {
   for (const auto& [id, sandbox] : live_) {
-    if (MaySee(caller, sandbox->record.info)) visit(sandbox->record.info);
+    if (MaySee(caller, sandbox->record.info)) visit(sandbox);
   }
 }
 

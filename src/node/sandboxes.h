@@ -53,7 +53,7 @@ class Sandboxes {
   std::vector<std::shared_ptr<Sandbox>> Visible(const Caller& caller) const;
   // With those that have just ended, and are not yet in Kept.
   void VisitListed(const Caller& caller,
-                   const std::function<void(const SandboxInfo&)>& visit) const;
+                   const std::function<void(const std::shared_ptr<Sandbox>&)>& visit) const;
   EndedIndex& Kept() { return ended_; }
   std::vector<std::string> LiveIds() const;
   std::string ProjectOf(const std::string& id) const;

@@ -1,6 +1,7 @@
 #include "node/stats.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/clock.h"
 
@@ -26,63 +27,76 @@ void Include(Stats& stats, const Sandbox& box, const Usage& usage, double cpu_us
                   std::max(sum.pressure.io, usage.pressure.io)};
 }
 
-// Puts those to be read now first, and returns their number. They are those read longest ago.
-size_t ChooseToRead(std::vector<std::shared_ptr<Sandbox>>& boxes) {
-  constexpr size_t kMostReadings = 32;
-  if (boxes.size() <= kMostReadings) return boxes.size();
-  // With so many, the others' figures are a few seconds old anyway.
-  constexpr ptrdiff_t kReadingsAmongMany = 8;
-  std::ranges::partial_sort(boxes, boxes.begin() + kReadingsAmongMany, {}, [](const auto& box) {
-    return box->place.ticket ? box->place.ticket->load.UsageAt() : kForever;
-  });
-  return kReadingsAmongMany;
-}
-
-}  // namespace
-
-Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes, bool exact) {
-  const size_t count = exact ? boxes.size() : ChooseToRead(boxes);
-  std::vector<std::pair<Result<Usage>, double>> readings;
-  // A handle never changes.
-  const auto read = [&] {
-    for (size_t i = 0; i < count; ++i) {
-      Result<Usage> usage = host.backend.Measure(boxes[i]->record.handle);
-      readings.emplace_back(std::move(usage), SteadyTime());
-    }
-    return Ok();
-  };
-  DSEC_CO_TRY(co_await host.gauges.Run(read));
-  const double now = SteadyTime();
-  Stats stats;
-  for (size_t i = 0; i < boxes.size(); ++i) {
-    const Sandbox& box = *boxes[i];
-    if (!Alive(box) || !box.place.ticket) continue;
-    Load& load = box.place.ticket->load;
-    if (i >= count) {
-      Include(stats, box, load.Recent(now), load.LastCpuUse());
-      continue;
-    }
-    const auto& [usage, time] = readings[i];
-    if (!usage) co_return Fail("measure sandbox " + box.record.info.id, usage.error());
-    load.NoteUsage(time, *usage);
-    Include(stats, box, *usage, load.CpuUse(time, usage->cpu.time));
-  }
-  const Limits node = host.backend.Capacity();
+Stats WithOvercommit(Stats stats, const Limits& node) {
   const auto ratio = [](int64_t bytes, int64_t megabytes) {
     return static_cast<double>(bytes) / static_cast<double>(megabytes << 20);
   };
   stats.overcommit = {stats.cpu_limit / node.cpus, ratio(stats.memory_limit, node.memory_mb),
                       ratio(stats.disk_limit, node.disk_mb)};
-  co_return stats;
+  return stats;
 }
 
-Task<Stats> MeasureWithNode(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes,
-                            std::string name, bool exact) {
-  DSEC_CO_LET(Stats stats, co_await Measure(host, std::move(boxes), exact));
+}  // namespace
+
+Task<Stats> Measure(Host& host, std::vector<std::shared_ptr<Sandbox>> boxes) {
+  std::vector<std::pair<Result<Usage>, double>> readings;
+  // A handle never changes.
+  const auto read = [&] {
+    for (const auto& box : boxes) {
+      Result<Usage> usage = host.backend.Measure(box->record.handle);
+      readings.emplace_back(std::move(usage), SteadyTime());
+    }
+    return Ok();
+  };
+  DSEC_CO_TRY(co_await host.gauges.Run(read));
+  Stats stats;
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    const Sandbox& box = *boxes[i];
+    if (!Alive(box) || !box.place.ticket) continue;
+    const auto& [usage, time] = readings[i];
+    if (!usage) co_return Fail("measure sandbox " + box.record.info.id, usage.error());
+    Load& load = box.place.ticket->load;
+    load.NoteUsage(time, *usage);
+    Include(stats, box, *usage, load.CpuUse(time, usage->cpu.time));
+  }
+  co_return WithOvercommit(stats, host.backend.Capacity());
+}
+
+// In one pass, since with thousands the time goes into fetching them from memory.
+Task<Stats> Survey(Sandboxes& sandboxes, JobRef job, bool exact) {
+  constexpr size_t kFew = 16;
+  constexpr size_t kRefreshed = 4;
+  Host& host = sandboxes.GetHost();
+  const double now = SteadyTime();
+  Stats recent;
+  std::vector<std::shared_ptr<Sandbox>> to_read;
+  std::multimap<double, std::shared_ptr<Sandbox>> stalest;
+  sandboxes.VisitListed(job.caller, [&](const std::shared_ptr<Sandbox>& box) {
+    if (!Alive(*box) || !box->place.ticket) return;
+    if (!job.name.empty() && box->record.info.job != job.name) return;
+    const Load& load = box->place.ticket->load;
+    Include(recent, *box, load.Recent(now), load.LastCpuUse());
+    if (exact || to_read.size() <= kFew) to_read.push_back(box);
+    if (stalest.size() == kRefreshed && load.UsageAt() >= stalest.rbegin()->first) return;
+    stalest.emplace(load.UsageAt(), box);
+    if (stalest.size() > kRefreshed) stalest.erase(std::prev(stalest.end()));
+  });
+  if (exact || to_read.size() <= kFew) co_return co_await Measure(host, std::move(to_read));
+  // For the next time. The kernel takes an idle sandbox's memory without the node's knowing.
+  to_read.clear();
+  for (const auto& [time, box] : stalest) to_read.push_back(box);
+  DSEC_CO_TRY(co_await Measure(host, std::move(to_read)));
+  co_return WithOvercommit(recent, host.backend.Capacity());
+}
+
+Task<Stats> SurveyWithNode(Sandboxes& sandboxes, Caller caller, bool exact) {
+  Host& host = sandboxes.GetHost();
+  const JobRef all{std::move(caller)};
+  DSEC_CO_LET(Stats stats, co_await Survey(sandboxes, all, exact));
   DSEC_CO_LET(const NodeUsage usage, host.backend.MeasureNode());
   const Limits capacity = host.backend.Capacity();
   stats.usage.pressure = usage.pressure;
-  stats.node = NodeStats{.name = std::move(name),
+  stats.node = NodeStats{.name = sandboxes.Name(),
                          .cpus = capacity.cpus,
                          .usage = usage,
                          .memory_expected = host.admission.Expected(),
