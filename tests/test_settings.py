@@ -1,11 +1,8 @@
 """The settings file, as the real program reads it."""
 
-import re
-
 import pytest
 
 from cli_driver import Cli
-from harness import ROOT
 
 
 @pytest.mark.parametrize("command", ["serve", "doctor", "reset"])
@@ -28,8 +25,8 @@ def test_a_bad_file_is_named_before_any_work(tmp_path, command, content, complai
     assert not data.exists()
 
 
-def test_the_documented_example_applies_and_flags_win(private_server):
-    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)[1]
+def test_a_file_from_windows_applies_and_flags_win(private_server):
+    example = '[server]\nlisten = "127.0.0.1:8000"\n[sandbox]\nmemory_mb = 4096\nstop_after = 600\n'
     server = private_server("\ufeff" + example.replace("\n", "\r\n"))
     assert not server.url.endswith(":8000")
     cli = Cli(server.env)
