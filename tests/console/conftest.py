@@ -23,10 +23,13 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Opens the console in a new profile. At the end, no tab may have a complaint."""
     from .tab import Tab
 
+    # Tabs must close before what they look at is gone.
+    for name in {"team", "private_server"} & set(request.fixturenames):
+        request.getfixturevalue(name)
     tabs = []
     with contextlib.ExitStack() as stack:
 

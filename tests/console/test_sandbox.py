@@ -99,7 +99,7 @@ def test_the_terminal(visit, team):
     screen = tab.open_terminal()
     tab.page.keyboard.type("echo é$((6 * 7))\n")
     expect(screen).to_contain_text("é42")
-    tab.run(r"seq 40000; printf '\e[38;2;1;2;3mtinted%s\e[m\n' 1; sleep 1000")
+    tab.run(r"(seq 40000; printf '\e[38;2;1;2;3mtinted%s\e[m\n' 1; exec sleep 1000)")
     expect(screen.get_by_text("tinted1")).to_have_css("color", "rgb(1, 2, 3)")
     tab.page.keyboard.press("Control+c")
 
@@ -114,8 +114,8 @@ def test_the_terminal(visit, team):
     expect(tab.button("Close the terminal")).to_be_focused()
     tab.link("Journal").click()
     tab.link("Terminal").click()
-    tab.page.get_by_label("Terminal input").focus()
-    tab.run("exit")
+    tab.main.locator(".xterm-screen").click()
+    tab.page.keyboard.type("exit\n")
     tab.shows("The shell has ended")
 
 

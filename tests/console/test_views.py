@@ -16,10 +16,11 @@ def test_the_overview_sets_the_platforms_faults_apart(visit, private_server):
     server = private_server("[node]\nmax_stall_share = 1")
     with server.client() as client:
         box = client.create("busybox", memory_mb=256, job="run")
+        box.exec("head -c 4000000 /dev/zero >/dev/shm/held")
         with pytest.raises(dsec.NotFoundError):
             client.create("no-such-image")
         with pytest.raises(dsec.NotReadyError):
-            client.create("busybox", ready="false", ready_timeout=0.05)
+            box.connect(8000)
 
         tab = visit(server)
         tab.shows("1 workload fault and 1 caller fault", "No platform faults")
