@@ -42,6 +42,7 @@ class EndedIndex {
   struct Entry;
   struct ByPlace {
     using is_transparent = void;  // NOLINT(readability-identifier-naming): the library's name.
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it lasts for one comparison.
     static const ListPlace& Of(const ListPlace& place) { return place; }
     static const ListPlace& Of(const Entry* entry);
     bool operator()(const auto& a, const auto& b) const { return Of(a) < Of(b); }
