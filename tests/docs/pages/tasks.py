@@ -37,15 +37,18 @@ GRADING = Page(
 
 LEAKS = Page(
     files=TASK,
+    # A check lists every folder, so a small image is quicker.
+    sh='install -D "$(command -v busybox)" small/bin/sh\ndsec image import small small',
     python=CLIENT + "[box] = client.list()",
     rules={
         "dsec leaks": Run(
-            before='id=$(dsec create base)\ndsec cp solution/answer.py "$id":/app/old.py',
+            before='id=$(dsec create small)\ndsec cp solution/answer.py "$id":/app/old.py',
             status=3,
             prints="/app/old.py",
         ),
         "box.leaks(": Run(
-            prints="answer /app/old.py", after="client.create('task:17').exec('! ls /app/old.py')"
+            prints="answer /app/old.py",
+            after="client.create('task:17').exec('test ! -e /app/old.py')",
         ),
     },
 )
