@@ -139,7 +139,12 @@ def test_leaving_ends_the_terminal_and_what_it_started(visit, team):
 def test_leaving_the_terminal_does_not_undo_a_pause(visit, team):
     box = team.create()
     tab = visit(team, f"sandboxes/{box.id}")
-    expect(tab.open_terminal()).to_contain_text("#")
+    screen = tab.open_terminal()
+    # A prompt asks where the cursor is, and the terminal's answer would resume it as a key does.
+    tab.run("echo ready$?; exec sed s/typed/TYPED/")
+    expect(screen).to_contain_text("ready0")
+    tab.run("typed")
+    expect(screen).to_contain_text("TYPED")
     box.pause()
     with tab.page.expect_response(f"**/v1/sandboxes/{box.id}"):
         tab.link("Images").click()
