@@ -26,7 +26,10 @@ function(dsec_folder)
   target_include_directories(${name} PUBLIC ${include_root})
   target_link_libraries(${name} PUBLIC ${ARG_USES} ${ARG_LIBS})
 
-  if(tests)
+  if(tests AND NOT BUILD_TESTING)
+    # Never built. It is there for the folders that give it options.
+    add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
+  elseif(tests)
     add_executable(${name}_test ${tests})
     target_compile_options(${name}_test PRIVATE -O0)
     target_link_libraries(${name}_test PRIVATE ${name} ${ARG_TEST_USES} GTest::gmock_main)

@@ -72,7 +72,7 @@ link_into_build() {
 # root_file_system NAME PURPOSE...: makes build/NAME.tar, a Debian with those purposes' packages.
 root_file_system() {
   local key made
-  key=$({ packages "${@:2}"; cat scripts/rootfs.sh; } | content_key)
+  key=$({ packages "${@:2}"; cat src/cli/starter/debian_root.sh; } | content_key)
   [[ -e $DSEC_DEV_CACHE/$1-$key.tar ]] || say "Making the $1 image"
   made=$(cached "$1-$key.tar" bash scripts/rootfs.sh --include="$(packages "${@:2}" | paste -sd,)")
   link_into_build "$made" "$1.tar"

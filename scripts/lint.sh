@@ -26,7 +26,7 @@ check clang-format '*.cc' '*.h' -- clang-format-19 --dry-run --Werror
 check "ruff format" '*.py' -- build/venv/bin/ruff format --check
 check "ruff check" '*.py' -- build/venv/bin/ruff check
 check mypy '*.py' ':!tests/' ':!*/tests/*' -- build/venv/bin/mypy
-check shellcheck '*.sh' '*.bash' dev .ci/run -- shellcheck
+check shellcheck '*.sh' '*.bash' 'deploy/debian/*.p*' dev .ci/run -- shellcheck
 check tsc console/tsconfig.json -- console/node_modules/.bin/tsc --project
 check biome console/biome.json -- sh -c 'cd console && node_modules/.bin/biome check --error-on-warnings'
 check clang-tidy '*.cc' -- build/venv/bin/python scripts/tidy.py

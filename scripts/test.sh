@@ -3,7 +3,7 @@
 # pytest, with them.
 source "$(dirname "$0")/common.sh"
 
-bash scripts/install.sh build run test shells browser
+bash scripts/install.sh build run test shells browser package
 (($# > 0)) || bash scripts/install.sh lint vm
 bash scripts/tools.sh
 bash scripts/venv.sh
@@ -16,8 +16,11 @@ bash scripts/frameworks.sh agents &
 frameworks=$!
 (($# > 0)) || bash scripts/vm_disk.sh >/dev/null &
 vm_disk=$!
+(($# > 0)) || bash scripts/clean_machine.sh >/dev/null &
+clean_machine=$!
 bash scripts/build.sh
 wait "$vm_disk"
+wait "$clean_machine"
 wait "$languages"
 wait "$e2b_clients"
 wait "$frameworks"

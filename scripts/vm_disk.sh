@@ -4,6 +4,6 @@ source "$(dirname "$0")/common.sh"
 
 key=$({
   packages run test vm-root
-  cat scripts/rootfs.sh tests/kernel/{make_disk,configure_root}.sh
+  cat src/cli/starter/debian_root.sh tests/kernel/{make_disk,configure_root}.sh
 } | content_key)
 cached "vm-$key" bash tests/kernel/make_disk.sh

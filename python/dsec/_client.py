@@ -59,6 +59,16 @@ def _spec(arguments: Json) -> Json:
     }
 
 
+def _require_aiohttp() -> None:
+    """pip sees to it, but Debian's package of the SDK may find none, or Debian's old one."""
+    try:
+        from aiohttp import AddrInfoType  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "AsyncClient needs aiohttp 3.12 or newer: install dsec's wheel in a virtual environment"
+        ) from error
+
+
 class AsyncClient(Calls, Replays):
     """A connection to dsec for asyncio. It can be pickled, forked and used from several loops.
 
@@ -88,6 +98,7 @@ class AsyncClient(Calls, Replays):
         self.nodes = AsyncNodes(self._api)
 
     def _transport(self, endpoint: Endpoint) -> Transport:
+        _require_aiohttp()
         from ._aiohttp_transport import AiohttpTransport  # Slow to load.
 
         return AiohttpTransport(endpoint)

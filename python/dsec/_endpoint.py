@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from ._wire import Path
-from .errors import InvalidArgumentError, LocalFileError
+from .errors import InvalidArgumentError, LocalFileError, UnavailableError
 
 _DEFAULT_URL = "http://127.0.0.1:7437"
+_DEFAULT_DATA_DIR = "/var/lib/dsec"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,10 @@ def endpoints_of(
 ) -> list[Endpoint]:
     """Checks a client's arguments, and takes those that are missing from the environment."""
     if url is None or url == "":
-        url = os.environ.get("DSEC_URL") or _DEFAULT_URL
+        url = os.environ.get("DSEC_URL")
+        if not url and api_key is None and not os.environ.get("DSEC_API_KEY", "").strip():
+            url, api_key = _this_machines_server()
+        url = url or _DEFAULT_URL
     urls = [part for part in url.split(",") if part.strip()] if isinstance(url, str) else url
     if not isinstance(urls, Sequence) or not urls or not all(isinstance(u, str) for u in urls):
         raise InvalidArgumentError(f"url takes a URL, or a list of at least one, not {url!r}")
@@ -60,6 +65,28 @@ def untrusted(endpoint: Endpoint, cause: Exception) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"{endpoint.url} is not trusted; check ca_file or DSEC_CA_FILE: {cause}"
     )
+
+
+def _this_machines_server() -> tuple[str, str] | tuple[None, None]:
+    """Its URL and admin key, which only root can read. That key goes to no other URL."""
+    key = _read_own("admin.key")
+    if not key:
+        return None, None
+    # There is no URL while the server restarts.
+    deadline = time.monotonic() + 5
+    while not (url := _read_own("url")):
+        if time.monotonic() > deadline:
+            raise UnavailableError("this machine's server is not up; see 'systemctl status dsec'")
+        time.sleep(0.05)
+    return url, key
+
+
+def _read_own(name: str) -> str:
+    try:
+        with open(f"{_DEFAULT_DATA_DIR}/{name}", encoding="ascii") as file:
+            return file.read().strip()
+    except (OSError, UnicodeError):
+        return ""
 
 
 def _parse(url: str, api_key: str) -> Endpoint:

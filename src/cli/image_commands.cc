@@ -9,6 +9,7 @@
 #include "cli/events.h"
 #include "cli/pull.h"
 #include "cli/sandbox_options.h"
+#include "cli/starter_command.h"
 #include "cli/upload.h"
 #include "workflow/build/plan.h"
 
@@ -164,7 +165,8 @@ Examples:
   Subcommand image{.name = "image",
                    .summary = "Make, list and remove images",
                    .details = "Examples:\n  dsec image import rootfs.tar base\n  dsec image ls",
-                   .children = {import, pull, ImageBuildCommand(), list, inspect, remove}};
+                   .children = {ImageStarterCommand(), import, pull, ImageBuildCommand(), list,
+                                inspect, remove}};
   for (Subcommand& child : StoreCommands()) image.children.push_back(std::move(child));
   return image;
 }

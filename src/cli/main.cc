@@ -16,12 +16,13 @@ Subcommand Root() {
       .name = "dsec",
       .summary = "Isolated, stateful sandboxes for training and evaluating agents.",
       .details = R"(Clients read DSEC_URL (default http://127.0.0.1:7437; several go with commas),
-DSEC_API_KEY, and for TLS DSEC_CA_FILE. 'dsec SUBCOMMAND --help' describes each subcommand.
+DSEC_API_KEY, and for TLS DSEC_CA_FILE. Without the first two, root uses this machine's server.
+'dsec SUBCOMMAND --help' describes each subcommand.
 
 Examples:
-  sudo dsec serve &
+  sudo systemctl start dsec
+  sudo dsec image starter
   export DSEC_API_KEY=$(sudo cat /var/lib/dsec/admin.key)
-  dsec image import rootfs.tar base
   dsec run base -- python3 -c 'print(6 * 7)')"};
   root.children = HostCommands();
   root.children.insert(

@@ -46,7 +46,9 @@ constexpr auto kStatuses = std::to_array<Term>({
 
 constexpr auto kVariables = std::to_array<Term>({
     {"DSEC_URL", "The server; http://127.0.0.1:7437 by default. Several gateways go with commas."},
-    {"DSEC_API_KEY", "The key that client commands send."},
+    {"DSEC_API_KEY",
+     "The key that client commands send. Without it and DSEC_URL, root uses the files admin.key "
+     "and url in /var/lib/dsec."},
     {"DSEC_CA_FILE", "For https: the certificates to trust in place of the system's."},
     {"http_proxy, https_proxy, no_proxy",
      "As in curl, except that a loopback address never goes through a proxy."},

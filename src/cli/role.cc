@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/display/messages.h"
+#include "cli/service_manager.h"
 
 namespace dsec::cli {
 namespace {
@@ -87,7 +88,10 @@ Task<> Lifetime::Announce(const Settings& settings, const std::string& address) 
     const std::string url = (settings.server.tls_cert.empty() ? "http://" : "https://") + address;
     DSEC_CO_TRY(ReplaceFile(AT_FDCWD, settings.server.data_dir + "/url", url + "\n", 0644));
     log::Info("serving", {{"url", url}, {"version", Version()}});
+    log::IfFailed("tell systemd", NotifyReady());
     if (!outcome_) co_await ended_.Wait();
+    // Root's clients send the admin key there, and anybody may take the port once it is free.
+    log::IfFailed("remove the URL", RemoveTree(AT_FDCWD, settings.server.data_dir + "/url"));
   }
   co_return outcome_.value_or(Ok());
 }

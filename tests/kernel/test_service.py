@@ -54,11 +54,11 @@ def installed(other_scopes, busybox_archive):
     assert ROOT.as_posix() == "/checkout", "this installs a service: run it with ./dev vm"
     shutil.copy(BINARY, "/usr/local/bin/dsec")
     shutil.copy(ROOT / "deploy/dsec.service", "/etc/systemd/system/")
-    url_file = DATA_DIR / "url"
-    url_file.unlink(missing_ok=True)
+    Path("/etc/dsec").mkdir(exist_ok=True)
+    shutil.copy(ROOT / "deploy/dsec.toml", "/etc/dsec/")
     systemctl("enable", "--now", "dsec")
     try:
-        url = eventually(lambda: url_file.exists() and url_file.read_text().strip(), what="a URL")
+        url = (DATA_DIR / "url").read_text().strip()
         with ExternalServer(url, (DATA_DIR / "admin.key").read_text().strip()).client() as client:
             client.images.import_(busybox_archive, "busybox")
             yield client

@@ -1,7 +1,7 @@
 """The pages about Python's and E2B's clients."""
 
-from ..plan import Exempt, Page, Run
-from .common import BOX, BURST, CLIENT, DEV, MIRROR, TASK
+from ..plan import Page, Run
+from .common import BOX, BURST, CLIENT, DEV, MIRROR, NEWCOMER, TASK
 
 SOLVED = "box.write('/app/src/answer', '42')\n"
 
@@ -11,8 +11,9 @@ README = Page(
     settings=BURST,
     rules={
         "./dev demo": DEV,
-        "dsec serve": Exempt("provisional"),
-        "must_pass": Run(prints="^graded 1"),
+        "apt install": NEWCOMER,
+        "must_pass": NEWCOMER,
+        "client.judge(": Run(after="assert client.create('task:v1').read('/step.sh')"),
     },
 )
 

@@ -1,9 +1,10 @@
 """Set-ups that several pages share."""
 
-from ..plan import Exempt
+from ..plan import Exempt, run_by
 
 SKETCH = Exempt("it is a diagram or a grammar, and no code")
 DEV = Exempt("./dev starts these very tests")
+NEWCOMER = run_by("tests/packages/test_newcomer.py")
 
 CLIENT = "import dsec, sys\nclient = dsec.Client()\n"
 BOX = CLIENT + "box = client.create('base', cwd='/app')\n"

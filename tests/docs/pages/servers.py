@@ -3,7 +3,7 @@
 from harness.kubernetes import tool
 
 from ..plan import Exempt, Page, Run, run_by
-from .common import SKETCH
+from .common import NEWCOMER, SKETCH
 
 READY = "dsec nodes | grep ready"
 
@@ -65,6 +65,8 @@ OPERATIONS = Page(
     prepare=_with_helm,
     rules={
         "# /etc/dsec/node.toml": Run(after='cp "$BLOCK" /etc/dsec/node.toml'),
+        "systemctl mask": Exempt(NO_SYSTEMD, alone=True),
+        "apt install": Exempt("tests/packages installs it on a clean machine", alone=True),
         "--now dsec-node\n": Exempt(NO_SYSTEMD, alone=True, instead="start_node"),
         "useradd": Run(before="sed -i /^dsec:/d /etc/{passwd,group,shadow,gshadow}"),
         "--now dsec-gateway": Exempt(NO_SYSTEMD, alone=True, instead="start_gateway"),
@@ -112,7 +114,17 @@ MONITORING = Page(
     },
 )
 
+INSTALL = Page(
+    commands=NEWCOMER,
+    rules={
+        "pip install": Exempt("it downloads; tests/packages/test_installing.py does so offline"),
+        "apt purge": Exempt("it needs systemd; tests/packages/test_newcomer.py has a purge"),
+        "cmake --preset": Exempt("it compiles dsec; tests/packages/test_installing.py installs it"),
+    },
+)
+
 PAGES = {
+    "docs/install.md": INSTALL,
     "docs/monitoring.md": MONITORING,
     "docs/cluster.md": CLUSTER,
     "docs/operations.md": OPERATIONS,

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/subcommand.h"
+
+namespace dsec::cli {
+
+Subcommand ImageStarterCommand();
+
+}  // namespace dsec::cli
