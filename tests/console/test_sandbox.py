@@ -141,10 +141,10 @@ def test_leaving_the_terminal_does_not_undo_a_pause(visit, team):
     tab = visit(team, f"sandboxes/{box.id}")
     screen = tab.open_terminal()
     # A prompt asks where the cursor is, and the terminal's answer would resume it as a key does.
-    tab.run("echo ready$?; exec sed s/typed/TYPED/")
+    tab.run("echo ready$?; exec sed s/^/got-/")
     expect(screen).to_contain_text("ready0")
     tab.run("typed")
-    expect(screen).to_contain_text("TYPED")
+    expect(screen).to_contain_text("got-typed")
     box.pause()
     with tab.page.expect_response(f"**/v1/sandboxes/{box.id}"):
         tab.link("Images").click()
