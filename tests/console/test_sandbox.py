@@ -141,7 +141,7 @@ def test_leaving_the_terminal_does_not_undo_a_pause(visit, team):
     tab = visit(team, f"sandboxes/{box.id}")
     screen = tab.open_terminal()
     # A prompt asks where the cursor is, and the terminal's answer would resume it as a key does.
-    tab.run("echo ready$?; exec sed s/^/got-/")
+    tab.run("echo ready$?; read word; echo got-$word; exec sleep 1000")
     expect(screen).to_contain_text("ready0")
     tab.run("typed")
     expect(screen).to_contain_text("got-typed")
