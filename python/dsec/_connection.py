@@ -18,6 +18,7 @@ from ._transport import WATCH_TICK, BrokenConnectionError, SilentServerError, T,
 from .errors import BadResponseError
 
 _RECEIVE_SIZE = 1 << 16
+_MAX_RECEIVE = 1 << 20
 _MAX_HEAD = 1 << 16
 
 
@@ -89,9 +90,9 @@ class Connection:
                 return False
         return self.send(b"0\r\n\r\n")
 
-    def _receive(self) -> bytes:
+    def _receive(self, expected: int = 0) -> bytes:
         try:
-            data = self._recv(self._receive_size)
+            data = self._recv(max(self._receive_size, min(expected, _MAX_RECEIVE)))
         except OSError as error:
             raise BrokenConnectionError(error, connected=True) from error
         if not data:
@@ -107,7 +108,7 @@ class Connection:
         return data
 
     def some(self, most: int) -> bytes:
-        data = self._buffer or self._receive()
+        data = self._buffer or self._receive(most)
         self._buffer = data[most:]
         return data[:most]
 

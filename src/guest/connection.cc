@@ -13,7 +13,14 @@ std::span<char> Scratch() {
 
 void Connection::Send(const Message& message) {
   if (!socket_) return;
-  outgoing_.push_back(message.Bytes());
+  std::string_view rest = message.Bytes();
+  if (outgoing_.empty()) {
+    // Only what the socket does not take at once is copied. Flush deals with a failure.
+    const ssize_t count = send(socket_.Get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count > 0) rest.remove_prefix(count);
+    if (rest.empty()) return;
+  }
+  outgoing_.emplace_back(rest);
   if (outgoing_.size() == 1) Flush();
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <utility>
 
 #include "base/draft.h"
 #include "base/files.h"
@@ -76,7 +77,10 @@ Result<> SendFile(const std::string& path, int64_t most_bytes, Connection& conne
   if (status.st_size > most_bytes) return TooLarge(path, most_bytes);
   // The first read comes before the kOk, so that an unreadable file is an ordinary error.
   for (int64_t sent = 0; connection.Open();) {
-    const auto bytes = ReadUpTo(file.Get(), wire::kChunkSize);
+    // A large file is read in whole pieces. Some in /proc have no size, and cannot seek.
+    const auto bytes = std::cmp_greater(status.st_size, wire::kChunkSize)
+                           ? ReadAt(file.Get(), sent, wire::kChunkSize)
+                           : ReadUpTo(file.Get(), wire::kChunkSize);
     if (!bytes) return Fail(path, bytes.error());
     if (sent == 0) connection.Send(Message(Kind::kOk));
     if (bytes->empty()) break;

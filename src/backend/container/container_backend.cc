@@ -62,7 +62,7 @@ class ContainerBackend : public Backend {
     for (const auto& [name, digests] : survivors) {
       if (!cells_->Alive(name)) continue;
       // The sandbox has its own mounts; these only mark the layers as in use.
-      Layers& layers = held_[name];
+      Layers& layers = Hold(name);
       for (const std::string& digest : digests) {
         if (auto layer = mounts_.Find(digest)) layers.push_back(std::move(layer));
       }
@@ -100,7 +100,7 @@ class ContainerBackend : public Backend {
     if (plan.backend != "container") {
       DSEC_CO_LET(std::string name, co_await machines_.Start(std::move(plan), layers, source));
       steps.End("boot");
-      held_[name] = std::move(layers);
+      Hold(name) = std::move(layers);
       co_return name;
     }
     DSEC_CO_TRY(RefuseDisk(layers));
@@ -133,11 +133,13 @@ class ContainerBackend : public Backend {
           {limits.cpus, limits.memory_mb << 20, (limits.disk_mb << 20) + carried, limits.max_tasks},
           plan.files);
     };
-    if (!plan.carry) Refill();  // Carrying can use the core itself.
+    if (!plan.carry) RefillSoon();  // Carrying can use the core itself.
     ++launching_;
-    Result<> launched = co_await launchers_.Run(launch);
+    // A copy may take long, and must not hold up the few threads that give way.
+    const bool gives_way = !latency_cells_.empty() && !plan.latency && !plan.origin && !plan.carry;
+    Result<> launched = co_await (gives_way ? yielders_ : launchers_).Run(launch);
     --launching_;
-    if (plan.carry) Refill();
+    if (plan.carry) RefillSoon();
     if (closing_) {
       launched = Exiting();
       changed_.NotifyAll();
@@ -148,7 +150,7 @@ class ContainerBackend : public Backend {
     }
     steps.End("cell", cell_at);
     steps.End("launch");
-    held_[name] = std::move(layers);
+    Hold(name) = std::move(layers);
     co_return name;
   }
 
@@ -263,6 +265,11 @@ class ContainerBackend : public Backend {
     return CarryOver(carry, sites);
   }
 
+  Layers& Hold(const std::string& name) {
+    if (name.ends_with(jail::kLatencySuffix)) latency_cells_.insert(name);
+    return held_[name];
+  }
+
   void Refill() {
     while (!closing_ && std::ssize(spares_) + preparing_ < settings_.node.spare_cells) {
       ++preparing_;
@@ -270,9 +277,24 @@ class ContainerBackend : public Backend {
     }
   }
 
+  // Preparing takes the core and the kernel's locks that a new sandbox's first command wants, so it
+  // waits a moment unless the spares run low.
+  void RefillSoon() {
+    if (2 * std::ssize(spares_) < settings_.node.spare_cells) return Refill();
+    if (!std::exchange(refill_due_, true)) loop_.Start("prepare spare sandboxes", RefillLater());
+  }
+
+  Task<> RefillLater() {
+    constexpr double kMoment = 0.01;
+    co_await Sleep(kMoment);
+    refill_due_ = false;
+    Refill();
+    co_return Ok();
+  }
+
   Task<> PrepareSpare() {
     const auto prepare = [this] { return cells_->Prepare(); };
-    Result<Cell> cell = co_await preparers_.Run(prepare);
+    Result<Cell> cell = co_await (latency_cells_.empty() ? preparers_ : yielders_).Run(prepare);
     --preparing_;
     changed_.NotifyAll();
     if (!cell) co_return Fail(cell.error());
@@ -284,6 +306,7 @@ class ContainerBackend : public Backend {
     ++removing_;
     Layers layers = std::move(held_[name]);
     held_.erase(name);
+    latency_cells_.erase(name);
     loop_.Start("remove a sandbox", Remove(name, std::move(layers)));
   }
 
@@ -308,6 +331,7 @@ class ContainerBackend : public Backend {
   std::unique_ptr<Cells> cells_;
 
   std::unordered_map<std::string, Layers> held_;
+  std::set<std::string> latency_cells_;
   Snapshots snapshots_;
   std::deque<Cell> spares_;
   int preparing_ = 0;
@@ -315,12 +339,16 @@ class ContainerBackend : public Backend {
   int removing_ = 0;
   std::atomic<bool> reclaiming_ = false;
   std::atomic<double> reclaim_until_ = 0;
+  bool refill_due_ = false;
   bool closing_ = false;
   Condition changed_;
 
   // Apart, so that a launch never queues behind background work.
   Workers launchers_{std::clamp(2 * cpus_, 4, 32)};
   Workers preparers_{std::clamp(cpus_, 2, 8)};
+  // In the place of both while a latency sandbox lives. Building a cell outweighs every workload,
+  // so these leave a CPU free.
+  Workers yielders_{std::clamp(cpus_ - 1, 1, 32)};
   Workers removers_{std::clamp(2 * cpus_, 4, 16)};
   Workers listers_{2};
 };
