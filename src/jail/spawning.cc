@@ -1,6 +1,7 @@
 #include "jail/spawning.h"
 
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -47,21 +48,35 @@ void ResetSignals() {
   }
 }
 
+// Attached nowhere.
+Result<Fd> MountProc() {
+  DSEC_LET(const Fd plan, SysFd(fsopen("proc", FSOPEN_CLOEXEC), "prepare a proc file system"));
+  DSEC_TRY(Sys(fsconfig(plan.Get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0), "make proc"));
+  constexpr int kAttributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
+  return SysFd(fsmount(plan.Get(), FSMOUNT_CLOEXEC, kAttributes), "mount proc");
+}
+
 Result<> ServeSpawns(FirstProcess first) {
   DSEC_TRY(Sys(prctl(PR_SET_NAME, "dsec-spawner"), "take a name"));
   DSEC_TRY(Sys(close_range(3, ~0U, 0), "close the server's descriptors"));
   ResetSignals();
   signal(SIGCHLD, SIG_IGN);
   umask(0);
-  DSEC_LET(const Fd proc, OpenDir(AT_FDCWD, "/proc"));
   // A host that runs out of memory kills in a sandbox before it kills the server.
-  DSEC_TRY(WriteFile(proc.Get(), "self/oom_score_adj", "1000"));
+  DSEC_TRY(WriteFile(AT_FDCWD, "/proc/self/oom_score_adj", "1000"));
+  DSEC_LET(Fd proc, MountProc());
   DSEC_TRY(EnterWorkshop());
   DSEC_TRY(KeepCapabilitiesAcrossIds());
   DSEC_TRY(ReportDone(STDIN_FILENO));
-  while (true) {
+  // Each namespace's settings leave entries of the same names in one hash chain, which would make
+  // every start slower than the last. They go with their mount.
+  constexpr int64_t kSpawnsForEachProc = 128;
+  for (int64_t count = 1;; ++count) {
     DSEC_LET(const Parcel request, ReceiveParcel(STDIN_FILENO));
     DSEC_TRY(Spawn(request, proc.Get(), first));
+    if (count % kSpawnsForEachProc != 0) continue;
+    // The old one still works.
+    if (Result<Fd> fresh = MountProc()) proc = std::move(*fresh);
   }
 }
 
