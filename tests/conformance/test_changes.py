@@ -109,3 +109,5 @@ def test_a_huge_folder_is_not_read_whole(box):
     output(box, "mkdir /many; cd /many; seq 150000 | xargs touch", timeout=600)
     listing = box.changes(limit=10_000)
     assert listing.truncated and 1 < len(listing.changes) <= 10_000
+    output(box, "mkdir /work; touch /work/answer")
+    assert list(changes(box, "/work")) == ["/work", "/work/answer"]

@@ -27,11 +27,10 @@ bool HasVanished(const Error& error) {
 class ChangeLister {
  public:
   ChangeLister(Overlay overlay, LayerStack clean, const ChangeQuery& query)
-      : changes_(std::move(overlay)), clean_(std::move(clean)), limit_(query.limit) {
-    for (const std::string_view name : Split(query.path, '/')) {
-      if (!name.empty() && name != ".") top_ = Beneath(top_, name);
-    }
-  }
+      : top_(overlay.top),
+        changes_(std::move(overlay)),
+        clean_(std::move(clean)),
+        limit_(query.limit) {}
 
   Result<FileChanges> Run() {
     while (!IsSpent()) {
@@ -68,10 +67,6 @@ class ChangeLister {
     using enum FileChange::Kind;
     const std::string& path = change.path;
     const struct stat& now = change.status;
-    if (!IsWithin(path, top_) && !IsWithin(top_, path)) {
-      if (S_ISDIR(now.st_mode)) changes_.SkipChildren();
-      return {};
-    }
     DSEC_LET(const auto clean, clean_.Find(path));
     if (!clean) {
       if (!IsWhiteout(now)) Add(path, kAdded, now);
@@ -104,10 +99,10 @@ class ChangeLister {
     return {};
   }
 
+  std::string top_;
   Changes changes_;
   LayerStack clean_;
   size_t limit_;
-  std::string top_;
   const double deadline_ = SteadyTime() + kLongestWalk;
   size_t path_bytes_ = 0;
   bool spent_ = false;
@@ -120,6 +115,9 @@ Result<FileChanges> ListChanges(Overlay overlay, const ChangeQuery& query) {
   overlay.fold_hard_links = false;
   overlay.open_files = false;
   overlay.most_names = kMostNamesWalked;
+  for (const std::string_view name : Split(query.path, '/')) {
+    if (!name.empty() && name != ".") overlay.top = Beneath(overlay.top, name);
+  }
   Result<LayerStack> clean = LayerStack::Open(overlay.lower);
   if (!clean) return LayerFailure(clean.error());
   return ChangeLister(std::move(overlay), std::move(*clean), query).Run();

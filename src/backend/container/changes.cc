@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "base/files.h"
+#include "base/text.h"
 
 namespace dsec::container {
 namespace {
@@ -110,6 +111,10 @@ Result<std::optional<Change>> Changes::Visit(const Name& name) {
   Change change{.path = parent.prefix + name.text, .from_layer = name.layer != kUpper};
   const std::string source = SourceOf(parent, name);
   if (overlay_.left_out.contains(change.path) || overlay_.left_out.contains(source)) {
+    return std::nullopt;
+  }
+  if (const std::string& top = overlay_.top;
+      !top.empty() && !IsWithin(change.path, top) && !IsWithin(top, change.path)) {
     return std::nullopt;
   }
   if (change.path.size() >= PATH_MAX) {

@@ -22,6 +22,7 @@ struct Overlay {
   bool fold_hard_links = true;     // Else each name comes with its content.
   bool open_files = true;          // Else only directories are, and no file has content or xattrs.
   size_t most_names = SIZE_MAX;    // To read from all directories together.
+  std::string top;                 // If set, only what leads to this path, and what is beneath it.
 };
 
 // One entry of a layer, in overlayfs's form: a deletion is the character device 0:0.
