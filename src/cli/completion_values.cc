@@ -125,9 +125,12 @@ class Lister {
 };
 
 void AddSandboxes(Choices& choices, const Lister& list, Source source) {
-  for (const Json& box : list("sandboxes", source == Source::kKeptSandbox ? "?all=true" : "")) {
+  // A busy hour leaves more ended sandboxes than a server should list for one key press.
+  std::string query = "?order=newest&limit=10000";
+  if (source == Source::kKeptSandbox) query += "&all=true";
+  if (source == Source::kPausedSandbox) query += "&state=paused";
+  for (const Json& box : list("sandboxes", query)) {
     const std::string state = TextOf(box, "state");
-    if (source == Source::kPausedSandbox && state != "paused") continue;
     const std::string job = TextOf(box, "job");
     choices.candidates.push_back(
         {TextOf(box, "id") + (source == Source::kCopyEnd ? ":" : ""),
