@@ -197,14 +197,14 @@ def test_through_a_gateway(visit, busybox_archive):
 
         eventually(on_both_nodes)
         for box in boxes:
-            grade(box, int(box is boxes[-1]))
+            grade(box, (box is boxes[-1]) / 3)
 
         tab = visit(cluster.gateways[0], "jobs/run")
         expect(tab.rows()).to_have_count(len(boxes))
-        tab.link("Reward 1: 1 sandbox").click()
+        tab.link("Reward 0.3333: 1 sandbox").click()
         expect(tab.rows()).to_have_count(1)
         tab.link(boxes[-1].id[:15]).click()
-        expect(tab.steps("verify")).to_contain_text("reward 1")
+        expect(tab.steps("verify")).to_contain_text("reward 0.3333")
         screen = tab.open_terminal()
         tab.run("echo is$((6 * 7)) | tee /answer")
         expect(screen).to_contain_text("is42")

@@ -27,16 +27,17 @@ function slackOf({ graded, values }: Rewards): number {
 
 function barOf(label: string, values: RewardValue[], all: Rewards): Bar {
   const [low = 0, high = 0] = [values[0]?.reward, values.at(-1)?.reward];
-  // Values come with 15 digits, so 0.3 also stands for 0.1 + 0.2.
-  const edge = (value: number, side: number) =>
-    Number((value + side * (slackOf(all) || Math.abs(value) * 1e-13)).toPrecision(15));
+  // Values come with 15 digits, so 0.3 also stands for 0.1 + 0.2. So do a gateway's min and max.
+  const edge = (value: number, side: number, slack = 0) =>
+    Number((value + side * (slack || Math.abs(value) * 1e-13)).toPrecision(15));
+  const slack = slackOf(all);
   return {
     label,
     name: low === high ? `Reward ${reward(low)}` : `Rewards ${reward(low)} to ${reward(high)}`,
     count: values.reduce((sum, value) => sum + value.count, 0),
     filter: {
-      min_reward: Math.max(edge(low, -1), all.min ?? low),
-      max_reward: Math.min(edge(high, 1), all.max ?? high),
+      min_reward: Math.max(edge(low, -1, slack), edge(all.min ?? low, -1)),
+      max_reward: Math.min(edge(high, 1, slack), edge(all.max ?? high, 1)),
     },
   };
 }
