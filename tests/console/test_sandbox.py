@@ -59,6 +59,25 @@ def test_long_journals_and_huge_output_come_in_parts(visit, team):
     expect(tab.steps().last).to_contain_text("/step-119")
 
 
+def test_a_journal_that_is_gone_is_asked_for_once(visit, private_server):
+    """Each such answer counts as a fault of the platform."""
+    server = private_server("[node]\nspare_cells = 0\nended_journals_mb = 1")
+    with server.client() as client:
+        boxes = client.create_many(2, "busybox")
+        for box in boxes:
+            box.write("/file", b"x" * 900_000)
+            box.stop()
+    eventually(lambda: len(list((server.data_dir / "journals").iterdir())) == 1)
+    tab = visit(server, f"sandboxes/{boxes[0].id}", sign_in=False, fake_time=True)
+    tab.expects_errors = True
+    tab.sign_in(server.api_key)
+    tab.shows("result_expired")
+    tab.page.clock.run_for(20_000)
+    tab.link("Security events").click()
+    tab.shows("denied nothing")
+    assert len(tab.asked(f"GET /v1/sandboxes/{boxes[0].id}/journal")) == 1
+
+
 def test_a_paused_sandbox_is_looked_at_and_stays_paused(visit, team):
     box = team.create(env={"MODE": "test"})
     box.exec("mkdir /app; echo cheat >/app/conftest.py; rm /bin/vi; unshare -U true")

@@ -7,6 +7,8 @@ const GIVE_UP_MS = 30_000;
 // A slow answer is followed by a longer rest, so that a struggling server is asked less.
 const REST_FACTOR = 10;
 const LONGEST_REST_MS = 15_000;
+// These do not pass, and each answer counts as another of the platform's faults.
+const FINAL = ["sandbox_lost", "result_expired"];
 
 const refreshes = new Store(0);
 
@@ -52,6 +54,7 @@ function poll<T>(load: Load<T>, everyMs: () => number | null, show: (state: Poll
     running = undefined;
     if (ended) return;
     show({ data, error });
+    if (error && FINAL.includes(error.code)) return;
     const rest = Math.min((performance.now() - began) * REST_FACTOR, LONGEST_REST_MS);
     const wait = error?.fault === "platform" ? RETRY_MS : everyMs();
     if (due) timer = setTimeout(run);

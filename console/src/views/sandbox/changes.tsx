@@ -54,12 +54,12 @@ function Listing({ id, path }: { id: string; path?: string }) {
         </span>
       </form>
       <Loaded from={polled}>
-        {({ changes }) => (
+        {({ changes, truncated }) => (
           <Table
             rows={changes}
             columns={COLUMNS}
             keyOf={(change) => change.path}
-            empty="No file has changed."
+            empty={truncated ? "There is too much to look through." : "No file has changed."}
           />
         )}
       </Loaded>
