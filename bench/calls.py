@@ -15,9 +15,11 @@ from pathlib import Path
 import dsec
 
 from . import machine, peers, report
-from .latency import BURST, BURSTS, SAMPLES, WARM_UP
+from .latency import SAMPLES, WARM_UP
 from .server import Server
 
+BURSTS = 4
+BURST = 250
 ROUNDS = 5
 PROOF = "passed"
 

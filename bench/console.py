@@ -21,7 +21,7 @@ GRADED = min(SANDBOXES, 100)
 BATCH = 500
 JOB = "bench"
 LOADS = 5
-WINDOW = 30
+WINDOW = 15
 
 # Gives the milliseconds from the navigation to the end of the first frame that has the data.
 _STOPWATCH = """((key, selector, text) => {

@@ -8,13 +8,11 @@ from functools import partial
 
 import dsec
 
-from . import machine, peers, report
+from . import peers, report
 from .server import Server
 
 WARM_UP = 10
 SAMPLES = 200
-BURSTS = 4
-BURST = 250
 
 
 def run_true(box: dsec.Sandbox) -> None:
@@ -29,20 +27,11 @@ class Side:
 
     work: Callable[[], None]
     samples: list[float] = field(default_factory=list)
-    burst_time: float = 0
-    burst_cpu: float = 0
 
     def sample(self) -> None:
         started = time.perf_counter()
         self.work()
         self.samples.append(time.perf_counter() - started)
-
-    def burst(self, server: Server) -> None:
-        started, busy = time.perf_counter(), machine.busy_time()
-        for _ in range(BURST):
-            self.work()
-        self.burst_time += server.settle(0.5) - started
-        self.burst_cpu += machine.busy_time() - busy
 
     def percentile(self, percent: int) -> float:
         return statistics.quantiles(self.samples, n=100)[percent - 1]

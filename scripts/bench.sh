@@ -2,7 +2,8 @@
 # Runs the named benchmarks, or all, each against a server of its own.
 # DSEC_BENCH_IMAGE, the tar of a root file system with pytest, replaces the image of `layers`.
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
-# DSEC_BENCH_SANDBOXES replaces the 10,000 of `console`.
+# DSEC_BENCH_SANDBOXES replaces the 10,000 of `console` and `crowd`, and DSEC_BENCH_SECONDS the minute
+# of `sustain`.
 source "$(dirname "$0")/common.sh"
 
 self_served=(sustain crowd stampede transfer
