@@ -11,6 +11,20 @@ int64_t Growth(int64_t earlier, int64_t later) {
   return later >= earlier ? later - earlier : later;
 }
 
+// Of another project, for the operator.
+void AddPlatformFaults(Activity::History& history, const std::deque<Activity::Point>& points,
+                       const std::deque<Activity::Incident>& faults) {
+  constexpr auto kPlatform = static_cast<size_t>(Fault::kPlatform);
+  history.faults.insert(history.faults.end(), faults.begin(), faults.end());
+  if (history.points.empty()) return;
+  const int64_t start = history.points.front().time;
+  for (const Activity::Point& point : points) {
+    if (point.time < start || point.time > history.points.back().time) continue;
+    history.points.at((point.time - start) / Activity::kStep).failures.at(kPlatform) +=
+        point.failures.at(kPlatform);
+  }
+}
+
 }  // namespace
 
 void Activity::AddCensus(std::function<void(Census&)> part) {
@@ -104,6 +118,10 @@ Activity::History Activity::Read(double now, const std::string& project, double 
   }
   AddTo(history, project);
   if (with_shared) AddTo(history, "");
+  for (const auto& [other, ledger] : ledgers_) {
+    if (with_shared && !other.empty() && other != project)
+      AddPlatformFaults(history, ledger.points, ledger.faults);
+  }
   std::ranges::stable_sort(history.faults, std::greater(), &Incident::time);
   history.faults.resize(std::min(history.faults.size(), kFaultsKept));
   return history;

@@ -62,6 +62,16 @@ TEST(Activity, ShowsFaultsOfNoProjectOnlyWithWhatIsShared) {
   EXPECT_EQ(all.points.at(0).failures, (std::array<int64_t, 3>{0, 0, 1}));
 }
 
+TEST(Activity, ShowsOfOtherProjectsOnlyThePlatformsFaultsAndOnlyWithWhatIsShared) {
+  Activity activity(kStart);
+  activity.NoteFailure("b", Lost(kStart));
+  activity.NoteFailure("b", {kStart, {Code::kNotFound}});
+  EXPECT_TRUE(activity.Read(kStart + 5, "a", 0, false).faults.empty());
+  const Activity::History all = activity.Read(kStart + 5, "a", 0, true);
+  EXPECT_EQ(all.faults.size(), 1);
+  EXPECT_EQ(all.points.at(0).failures, (std::array<int64_t, 3>{0, 0, 1}));
+}
+
 TEST(Activity, GoesOnAfterTheClockJumps) {
   Activity activity(kStart);
   activity.NoteCreate(kStart + 1e9, "a", 0);
