@@ -19,6 +19,7 @@ constexpr char kHandshakeRecord = 22;
 constexpr char kLastRecordType = 23;
 constexpr char kTlsMajorVersion = 3;
 constexpr std::string_view kBlanks = " \t\r\n\v\f";
+constexpr std::string_view kSshStart = "SSH-";
 
 Failure Objected(std::string why) { return Fail(Code::kPermissionDenied, std::move(why)); }
 
@@ -86,18 +87,17 @@ Result<> Inspector::Sniff(char next) {
     if (pending_.size() == 1) return {};
     if (next != kTlsMajorVersion) return GiveUp();
     state_ = State::kHello;
-  } else if (blank && next != '\n') {
+  } else if ((blank && next != '\n') || pending_ == kSshStart) {
     in_first_word_ = false;
-  } else if (!IsTokenLetter(next) || pending_ == "SSH-") {
+  } else if (!IsTokenLetter(next)) {
     return GiveUp();
   }
   return {};
 }
 
-// On a protocol that is neither TLS nor HTTP. Some hosts offer SSH on port 443.
+// On a protocol that is neither TLS nor HTTP.
 Result<> Inspector::GiveUp() {
-  if (web_only_ && !may_switch_ && pending_ != "SSH-")
-    return Objected("it spoke neither HTTP nor TLS");
+  if (web_only_ && !may_switch_) return Objected("it spoke neither HTTP nor TLS");
   state_ = State::kPassing;
   return {};
 }
@@ -147,7 +147,12 @@ Result<> Inspector::SeeHello(std::string_view hello) const {
 }
 
 Result<> Inspector::SeeLine(std::string_view line) {
-  if (state_ == State::kUnknown && !MayBeRequestLine(line)) return GiveUp();
+  if (state_ == State::kUnknown && !MayBeRequestLine(line)) {
+    if (!line.starts_with(kSshStart)) return GiveUp();
+    // Some hosts offer SSH on port 443. Only the whole line tells it from a method of that name.
+    state_ = State::kPassing;
+    return {};
+  }
   if (line.find('\r') != std::string_view::npos) return Ambiguous();
   if (state_ == State::kHeaders) return SeeHeader(line);
   if (state_ == State::kTrailers) {
