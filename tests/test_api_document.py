@@ -126,6 +126,7 @@ def use_files(call):
     call("writeFile", b"else", path="/a/b c+d", mode="600", op_id="write", fails="conflict")
     call("writeArchive", call("readArchive", path="/a"), path="/copy", op_id="upload")
     assert call("readFile", path="/copy/b c+d") == b"text"
+    assert call("readArchive", path="/a", framed="true").startswith(b"d")
     assert call("stat", path="/a/b c+d")["mode"] == 0o600
     assert [entry["name"] for entry in call("listDirectory", path="/a")["entries"]] == ["b c+d"]
     call("move", path="/copy", target="/moved/copy", owner="0", op_id="move")

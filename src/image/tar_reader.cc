@@ -56,7 +56,7 @@ Result<Entry> Describe(archive_entry* header) {
     return entry;
   }
   Attributes& attributes = entry.attributes;
-  attributes.mode = archive_entry_mode(header);
+  attributes.mode = archive_entry_mode(header) & (S_IFMT | ALLPERMS);
   DSEC_LET(attributes.uid, OwnerId(archive_entry_uid(header)));
   DSEC_LET(attributes.gid, OwnerId(archive_entry_gid(header)));
   attributes.mtime = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)};

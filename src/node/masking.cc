@@ -88,7 +88,9 @@ std::vector<Mask> MaskSecrets(std::string& text, const StringMap& secrets) {
 
 void RestoreSecrets(std::string& text, const std::vector<Mask>& masks, const StringMap& secrets) {
   for (const Mask& mask : masks) {
-    if (mask.secret >= std::ssize(secrets) || mask.offset >= std::ssize(text)) continue;
+    // They come from a file, which may be damaged.
+    if (mask.secret < 0 || mask.secret >= std::ssize(secrets)) continue;
+    if (mask.offset < 0 || mask.offset >= std::ssize(text)) continue;
     const std::string& value = std::next(secrets.begin(), mask.secret)->second;
     text.replace(mask.offset, value.size(), value);
   }

@@ -56,7 +56,9 @@ std::optional<long double> ParseNumber(std::string_view token) {
   const bool negative = TakeSign(token);
   if (token.starts_with('-')) return std::nullopt;
   std::optional<long double> number = ParseAs<double>(token);
-  if (!number) number = ParseAs<long double>(token);  // Slower, with a wider range.
+  // Slower, with a wider range. Given a word that starts like "nan", libstdc++ 12 reads past its
+  // end.
+  if (!number && token.find_first_of("0123456789.") == 0) number = ParseAs<long double>(token);
   if (number && negative) number = -*number;
   return number;
 }
