@@ -34,6 +34,7 @@ endforeach()
 if(BUILD_TESTING)
   add_subdirectory(bench/simulated)
   add_subdirectory(bench/bare)
+  add_subdirectory(tests/fuzz)
 endif()
 
 include(cmake/install.cmake)
