@@ -101,7 +101,9 @@ class WholeMachinery : public Machinery {
 
 Task<std::unique_ptr<Machinery>> Machinery::Open(Loop& loop, Plan plan) {
   auto machinery = std::make_unique<WholeMachinery>();
-  DSEC_CO_TRY(co_await machinery->Start(loop, plan));
+  const Result<> started = co_await machinery->Start(loop, plan);
+  // Tasks that it has begun refer to its parts, so it must not be destroyed.
+  if (!started) Exit(started);
   co_return machinery;
 }
 

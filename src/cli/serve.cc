@@ -62,10 +62,11 @@ Task<> RunAlone(Loop& loop, Settings settings, Fd host_mounts) {
   const auto native = MakeNativeApi(services, authenticate, settings.server);
   const auto metrics = MakeMetricsApi("serve", token, settings.server, *native);
   const auto fusion = MakeFusionApi(services.calls, authenticate, settings.server, *metrics);
-  DSEC_CO_LET(const auto api,
-              e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
-                           node, authenticate, *fusion));
-  const auto front = console::MakeFront(settings.server, *api);
+  const auto api =
+      e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings}, node,
+                   authenticate, *fusion);
+  if (!api) Exit(Fail(api.error()));  // Running tasks refer to all the above.
+  const auto front = console::MakeFront(settings.server, **api);
 
   Lifetime lifetime(loop);
   // On a full disk it must still serve, so that sandboxes can be stopped.

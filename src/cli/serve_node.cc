@@ -82,14 +82,15 @@ Task<> RunNode(Loop& loop, Settings settings, Fd host_mounts) {
       settings.server);
   const auto native = MakeNativeApi(services, BelievePeer, settings.server);
   const auto fusion = MakeFusionApi(services.calls, BelievePeer, settings.server, *native);
-  DSEC_CO_LET(const auto for_peers,
-              e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings},
-                           node, nullptr, *fusion));
+  const auto for_peers =
+      e2b::MakeApi({loop, node, services.images, services.builder, node.Name(), settings}, node,
+                   nullptr, *fusion);
+  if (!for_peers) Exit(Fail(for_peers.error()));  // Running tasks refer to all the above.
   const auto for_others = MakeMetricsApi("node", token, settings.server, *for_workers);
   OfferClusterFigures(fleet, false);
   cluster::Door door(directory, claims, reporter,
                      std::bind_front(CreateForPeer, std::ref(node), std::cref(settings.server)),
-                     *for_peers, *for_others);
+                     **for_peers, *for_others);
   cluster::Membership membership(
       {fleet, *etcd, reporter, claims, address, settings.cluster.lease_ttl,
        std::bind_front(store::CheckSharedWith, machinery->SharedStore(), node.Name())});
