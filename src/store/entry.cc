@@ -28,6 +28,11 @@ std::optional<Entry> DecodeEntry(std::string_view text) {
                std::string(rest.substr(head_end + 2))};
 }
 
+bool IsOfAnotherVersion(std::string_view text) {
+  const auto words = Split(text.substr(0, text.find('\n')), ' ');
+  return words.size() > 1 && words[0] == "dsec-entry" && ParseInt(words[1]).value_or(1) > 1;
+}
+
 }  // namespace
 
 std::string EncodeEntry(const Entry& entry) {
@@ -43,6 +48,11 @@ Result<std::optional<Entry>> ReadEntry(ObjectStore& objects, const std::string& 
     DSEC_LET(const auto text, objects.Get(key, kMaxEntrySize));
     if (!text) return std::nullopt;
     if (auto entry = DecodeEntry(*text)) return entry;
+    if (IsOfAnotherVersion(*text)) {
+      return Fail(
+          Code::kLayerUnavailable,
+          "the store's object " + key + " is in a format that this version of dsec cannot read");
+    }
   }
   return Fail(Code::kLayerUnavailable, "the store's object " + key + " is damaged");
 }
