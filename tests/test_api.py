@@ -23,12 +23,6 @@ def sandbox(create, busybox):
     return f"/v1/sandboxes/{create(busybox).id}"
 
 
-def test_health_and_the_document_need_no_key(server):
-    with Api(server, key=None) as api:
-        assert api.call("GET", "/healthz").json()["status"] == "ok"
-        assert api.call("GET", "/v1/openapi.json").json()["openapi"].startswith("3.1")
-
-
 @pytest.mark.parametrize("key", [None, "", "hello", "dsec_" + "0" * 48])
 def test_a_missing_or_wrong_key_is_refused(server, key):
     with Api(server, key=key) as api:

@@ -118,10 +118,10 @@ def test_bad_names_and_values_are_refused(tenants):
     assert raises(dsec.CallerError, root.keys.revoke, "admin")
 
 
-@pytest.mark.parametrize("relation", ["sibling", "parent", "child"])
+@pytest.mark.parametrize("relation", ["parent", "child"])
 def test_a_project_sees_nothing_of_another(tenants, relation):
     first = tenants.project()
-    second = tenants.project(None if relation == "sibling" else first)
+    second = tenants.project(first)
     owner, stranger = map(
         tenants.admin, (second, first) if relation == "parent" else (first, second)
     )

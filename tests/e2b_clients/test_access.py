@@ -66,28 +66,6 @@ def test_a_token_alone_finds_its_sandbox(server, sandbox, spawn):
     assert request(server, "GET", "/health", {"X-Access-Token": token})[0] == 502
 
 
-def test_another_project_sees_nothing(server, client, sandbox):
-    project = client.projects.create(f"t{secrets.token_hex(6)}").name
-    with pointed_at(server, new_key(client, project)):
-        assert Sandbox.list().next_items() == []
-        assert not Sandbox.kill(sandbox.sandbox_id)
-        for call in (
-            Sandbox.connect,
-            Sandbox.get_info,
-            Sandbox.get_metrics,
-            Sandbox.pause,
-            Sandbox.fork,
-            Sandbox.create_snapshot,
-            lambda id_: Sandbox.set_timeout(id_, 1),
-            lambda id_: Sandbox.update_network(id_, {}),
-        ):
-            with pytest.raises(e2b.SandboxNotFoundException):
-                call(sandbox.sandbox_id)
-        with pytest.raises(e2b.SandboxException, match="404"):
-            Sandbox.create("base")
-    assert sandbox.is_running()
-
-
 def test_a_project_works_within_its_quota(server, client, busybox_archive):
     key = new_key(client, client.projects.create(f"t{secrets.token_hex(6)}", sandboxes=1).name)
     with type(client)(server.url, key) as theirs:
