@@ -130,13 +130,7 @@ Result<Cgroups> Cgroups::Open(const CgroupPaths& root, pid_t spawner, int64_t ma
     for (const std::string& path : paths.All()) DSEC_TRY(MakeDir(AT_FDCWD, path, 0755));
   }
   DSEC_TRY(cgroups.PlaceSpawner(spawner));
-  if (root.Hybrid()) {
-    // All guests share this group, and must not wait behind the workloads that they time.
-    constexpr int64_t kMostShares = 262144;
-    DSEC_TRY(Set(root.Child(kSpawner).cpu, "cpu.shares", kMostShares));
-  } else {
-    DSEC_TRY(cgroups.TakeControllers());
-  }
+  if (!root.Hybrid()) DSEC_TRY(cgroups.TakeControllers());
   DSEC_TRY(Set(cgroups.TasksRoot(), "pids.max", max_tasks));
   return cgroups;
 }
@@ -189,9 +183,17 @@ Result<> Cgroups::ShareCpus(double best_effort_share) const {
   const double shares = kIdleShares * (1 - best_effort_share) / best_effort_share;
   const std::string& top = root_.Hybrid() ? root_.cpu : root_.unified;
   DSEC_TRY(Set(top + "/" + kBestEffort, "cpu.idle", 1));
-  if (root_.Hybrid()) return Set(top + "/" + kLatency, "cpu.shares", std::llround(shares));
-  return Set(top + "/" + kLatency, "cpu.weight",
-             std::max<int64_t>(std::llround(shares / 10.24), 1));
+  if (!root_.Hybrid()) {
+    return Set(top + "/" + kLatency, "cpu.weight",
+               std::max<int64_t>(std::llround(shares / 10.24), 1));
+  }
+  DSEC_TRY(Set(top + "/" + kLatency, "cpu.shares", std::llround(shares)));
+  // All guests share this group, and must not wait behind the workloads that they time. It may not
+  // weigh much more: Linux divides the tree's weight among CPUs by load, so a command on one CPU,
+  // with a guest on another, would have next to none against the host's own processes.
+  constexpr double kGuestsLead = 8;
+  return Set(top + "/" + kSpawner, "cpu.shares",
+             std::llround(kGuestsLead * (shares + kIdleShares)));
 }
 
 Result<> Cgroups::LimitMemory(int64_t bytes) const {
