@@ -35,6 +35,7 @@ if(BUILD_TESTING)
   add_subdirectory(bench/simulated)
   add_subdirectory(bench/bare)
   add_subdirectory(tests/fuzz)
+  add_subdirectory(tests/crashes)
 endif()
 
 include(cmake/install.cmake)

@@ -19,6 +19,7 @@ vm_disk=$!
 (($# > 0)) || bash scripts/clean_machine.sh >/dev/null &
 clean_machine=$!
 bash scripts/build.sh
+cmake --build build --target dsec-interposer
 wait "$vm_disk"
 wait "$clean_machine"
 wait "$languages"
