@@ -22,6 +22,15 @@ bool DependsOnLayers(const Message& request) {
          !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
 }
 
+// False if the guest has hung up. After any other failure, each side would wait for the other.
+Task<bool> Deliver(Socket& socket, const Message& message) {
+  const Result<> sent = co_await socket.Write(message.Bytes());
+  if (sent) co_return true;
+  const int cause = sent.error().system_error;
+  if (cause == EPIPE || cause == ECONNRESET) co_return false;
+  co_return Fail(Code::kUnavailable, "reach the sandbox's guest: " + sent.error().message);
+}
+
 // Reads no further, since what follows is not ours.
 Task<> TakeAcknowledgement(Socket& socket, size_t size) {
   for (std::string bytes(size, '\0'); size > 0;) {
@@ -63,7 +72,7 @@ Task<std::unique_ptr<Link>> Link::Open(Sandbox& sandbox, const Message& request)
     DSEC_CO_LET(link->guard_,
                 LayerGuard::Open(sandbox, link->starts_ || request.Is(Kind::kOpenShell)));
   }
-  co_await link->Send(request);
+  DSEC_CO_TRY(co_await Deliver(link->socket_, request));
   co_return link;
 }
 
@@ -121,7 +130,7 @@ Task<std::optional<Message>> Link::Await(double seconds) {
 Task<> Link::Diagnose() {
   DSEC_CO_LET(const auto probe, co_await Connect(sandbox_, false));
   const Message status(Kind::kStatus);
-  co_await probe->Send(status);
+  DSEC_CO_TRY(co_await Deliver(probe->socket_, status));
   const auto answer = co_await probe->Read(kGuestPatience);
   if (!answer || !Alive(sandbox_)) co_return Lose(sandbox_);
   if (!*answer) co_return Silent(kGuestPatience);
@@ -144,13 +153,13 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
     DSEC_CO_LET(const std::string bytes, co_await source.Read());
     if (bytes.empty()) {
       const Message end(Kind::kOk);
-      co_await Send(end);
+      DSEC_CO_TRY(co_await Deliver(socket_, end));
       break;
     }
     for (size_t at = 0; listening && at < bytes.size(); at += wire::kChunkSize) {
       Message data(Kind::kData);
       data.Add(Tag::kBytes, std::string_view(bytes).substr(at, wire::kChunkSize));
-      listening = co_await Send(data);
+      DSEC_CO_LET(listening, co_await Deliver(socket_, data));
     }
   }
   DSEC_CO_TRY(co_await Receive(seconds));
@@ -159,7 +168,7 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
 
 Task<Socket> Link::GoPlain() {
   const Message go(Kind::kOk);
-  co_await Send(go);
+  DSEC_CO_TRY(co_await Deliver(socket_, go));
   DSEC_CO_TRY(co_await TakeAcknowledgement(socket_, go.Bytes().size()));
   co_return std::move(socket_);
 }

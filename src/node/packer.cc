@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/log.h"
 #include "node/capture.h"
 #include "node/checks.h"
 #include "node/link.h"
@@ -46,14 +45,12 @@ Task<ImageInfo> Packer::PackDiff(SandboxRef ref, std::string op_id, std::string 
   DSEC_CO_LET(const Use box, co_await sandboxes_.Enter(ref));
   Packed packed{.request = name};
   DSEC_CO_LET(packed.image, co_await Pack(box, ref.caller, name));
-  // The image is there either way.
-  const Result<> remembered =
-      co_await store_.Put(key, EncodePacked(packed), box->host.settings.node.keep_ended);
-  log::IfFailed("remember a pack", remembered);
   const Operation operation{"pack", op_id, JsonObject().Add("name", name).Finish()};
   const Json result =
       JsonObject().Add("name", packed.image.name).Add("digest", packed.image.digest).Finish();
   co_await box->journal.Note(operation, result.text);
+  // Without this record a repeat would pack again, and move the name to later files.
+  DSEC_CO_TRY(co_await store_.Put(key, EncodePacked(packed), box->host.settings.node.keep_ended));
   co_return std::move(packed.image);
 }
 
