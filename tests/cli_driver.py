@@ -7,6 +7,7 @@ import os
 import pty
 import select
 import struct
+import signal
 import subprocess
 import termios
 import uuid
@@ -65,12 +66,19 @@ class Cli:
                 *arguments,
                 **dict.fromkeys(("stdin", "stdout", "stderr"), terminal.inner),
                 start_new_session=True,
-                preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+                preexec_fn=_log_in,
             ) as terminal.process:
                 yield terminal
         finally:
             os.close(terminal.outer)
             os.close(terminal.inner)
+
+
+def _log_in():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # Under nohup, or in a script's background, the tests inherit these as ignored.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Terminal:

@@ -34,7 +34,7 @@ def verify_unit(text, folder):
         pytest.skip("there is no systemd-analyze: install the package systemd")
     unit = folder / "under-test.service"
     unit.write_text(text.replace("/usr/local/bin/dsec", str(BINARY)))
-    command = ["systemd-analyze", "verify", "--recursive-errors=no", unit]
+    command = ["systemd-analyze", "verify", "--recursive-errors=no", "--man=no", unit]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return done.returncode, done.stderr
 

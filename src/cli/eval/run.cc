@@ -27,6 +27,11 @@ using boost::json::object;
 using cli::Member;
 using cli::TextOf;
 
+// The same refusal ends in another request's id each time.
+std::string WithoutRequest(const std::string& message) {
+  return message.substr(0, message.rfind(", request "));
+}
+
 struct LoadedTask {
   LoadedTask(const TaskFolder& folder, const StringMap& passed)
       : name(folder.name), task(LoadTask(folder, passed)) {}
@@ -206,7 +211,7 @@ class Evaluation {
   Result<> Note(size_t index, const Json& line) {
     const Slot& slot = slots_[index];
     const auto same = [&](const char* name) {
-      return Member(Earlier(slot), name) == Member(line, name);
+      return WithoutRequest(TextOf(Earlier(slot), name)) == WithoutRequest(TextOf(line, name));
     };
     if (IsSettled(line) || !same("status") || !same("detail")) DSEC_TRY(results_.Append(line));
     lines_[index] = WithoutOutput(line);
