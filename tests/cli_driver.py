@@ -6,8 +6,8 @@ import json
 import os
 import pty
 import select
-import struct
 import signal
+import struct
 import subprocess
 import termios
 import uuid
