@@ -12,11 +12,11 @@ from typing import Any
 import dsec
 
 from . import report
+from .crowd import SANDBOXES
 from .faults import harness
 from .nodes import BASE_TAR, cold_node
 from .server import Server
 
-SANDBOXES = int(os.environ.get("DSEC_BENCH_SANDBOXES", "10000"))
 GRADED = min(SANDBOXES, 100)
 BATCH = 500
 JOB = "bench"
