@@ -1,10 +1,42 @@
-# dsec_folder([USES folder...] [LIBS library...] [TEST_USES folder...])
+option(DSEC_UNITS "Compile several files of a folder at once, which parses their headers once" ON)
+
+# Replaces the list `variable`, of files of `folder`, by a few files that include them. CMake's own
+# unity files name absolute paths, and so would not be shared through ccache.
+function(dsec_join variable folder)
+  list(LENGTH ${variable} files)
+  if(NOT DSEC_UNITS OR files LESS 2)
+    return()
+  endif()
+  math(EXPR count "(${files} + 11) / 12")
+  set(units)
+  foreach(file IN LISTS ${variable})
+    cmake_path(GET file FILENAME file)
+    # By name, so that a new file changes only the unit that it joins.
+    string(MD5 hash ${file})
+    string(SUBSTRING ${hash} 0 6 hash)
+    math(EXPR number "0x${hash} % ${count}")
+    string(APPEND text_${number} "#include \"${folder}/${file}\"\n")
+    list(APPEND units ${number})
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  set(joined)
+  foreach(number IN LISTS units)
+    file(CONFIGURE OUTPUT ${variable}_${number}.cc CONTENT "${text_${number}}")
+    list(APPEND joined ${CMAKE_CURRENT_BINARY_DIR}/${variable}_${number}.cc)
+  endforeach()
+  set(${variable} ${joined} PARENT_SCOPE)
+endfunction()
+
+# dsec_folder([IN_PIECES] [APART file...] [USES folder...] [LIBS library...] [TEST_USES folder...])
 #
 # Makes the current folder the library dsec_<path>, and its *_test.cc files one test program.
 # main.cc is left to the caller. Each library exports an include directory that holds its own folder
 # alone, so including a folder that is not reached through USES does not compile.
+#
+# Files are compiled together, so their private names must differ. IN_PIECES keeps all apart, for a
+# folder of which a static program takes only a part, and APART keeps the named ones apart.
 function(dsec_folder)
-  cmake_parse_arguments(ARG "" "" "USES;LIBS;TEST_USES" ${ARGN})
+  cmake_parse_arguments(ARG "IN_PIECES" "" "APART;USES;LIBS;TEST_USES" ${ARGN})
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
   string(REPLACE "/" "_" name "dsec/${folder}")
   foreach(list ARG_USES ARG_TEST_USES)
@@ -22,7 +54,14 @@ function(dsec_folder)
   list(FILTER tests INCLUDE REGEX "_test\\.cc$")
   list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$")
 
-  add_library(${name} STATIC ${sources})
+  list(TRANSFORM ARG_APART PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  list(REMOVE_ITEM sources ${ARG_APART} "")
+  if(NOT ARG_IN_PIECES)
+    dsec_join(sources ${folder})
+  endif()
+  dsec_join(tests ${folder})
+
+  add_library(${name} STATIC ${sources} ${ARG_APART})
   target_include_directories(${name} PUBLIC ${include_root})
   target_link_libraries(${name} PUBLIC ${ARG_USES} ${ARG_LIBS})
 

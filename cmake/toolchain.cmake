@@ -13,3 +13,5 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstac
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 # g++ 12 mistakes Asio's recycling of coroutine frames for a mismatch once it is inlined.
 add_compile_options(-Wno-mismatched-new-delete)
+# It takes every file that a unit includes for a header, and warns of its private types.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

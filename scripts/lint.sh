@@ -5,8 +5,8 @@ source "$(dirname "$0")/common.sh"
 bash scripts/install.sh build lint
 bash scripts/venv.sh
 bash scripts/console_tools.sh
-# Lists new files in compile_commands.json.
-cmake --preset release --log-level=WARNING >/dev/null
+# Never built. It gives clang-tidy the command of each file.
+cmake --preset release -B build/lint -DDSEC_UNITS=OFF --log-level=WARNING >/dev/null
 
 failed=()
 

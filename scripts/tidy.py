@@ -20,7 +20,7 @@ from pathlib import Path
 from tidy_batch import Batch, batches
 
 ROOT = Path(__file__).resolve().parent.parent
-DATABASE = ROOT / "build/compile_commands.json"
+DATABASE = ROOT / "build/lint/compile_commands.json"
 TIDY = [
     "clang-tidy-19",
     "--quiet",

@@ -1,5 +1,6 @@
 find_package(CLI11 REQUIRED)
-dsec_folder(USES cli/archive cli/client cli/display cli/eval cli/grading cli/process cli/registry
+dsec_folder(APART parser.cc
+            USES cli/archive cli/client cli/display cli/eval cli/grading cli/process cli/registry
                  cli/settings cli/shells cli/starter cli/top
                  api/console api/e2b api/fusion api/gateway api/native backend/container backend/fncall backend/vm cluster egress
                  image jail loader node workflow/build workflow/calls)

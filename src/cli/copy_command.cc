@@ -17,7 +17,7 @@
 namespace dsec::cli {
 namespace {
 
-struct Arguments {
+struct CopyArguments {
   std::string source;
   std::string destination;
   std::optional<std::string> user;
@@ -159,7 +159,7 @@ class Copier {
   ProgressLine progress_;
 };
 
-Result<int> Copy(const Arguments& given) {
+Result<int> Copy(const CopyArguments& given) {
   const bool out = IsRemote(given.source);
   if (out == IsRemote(given.destination)) {
     return Invalid("exactly one side must be ID:PATH; write a local name with a colon as ./NAME");
@@ -180,7 +180,7 @@ Result<int> Copy(const Arguments& given) {
 }  // namespace
 
 Subcommand CopyCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<CopyArguments>();
   return {
       .name = "cp",
       .summary = "Copy a file or folder into or out of a sandbox",

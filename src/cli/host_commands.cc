@@ -8,7 +8,7 @@
 namespace dsec::cli {
 namespace {
 
-struct Arguments {
+struct HostArguments {
   SettingsFlags flags;
   bool json = false;
   bool try_kvm = false;
@@ -134,7 +134,7 @@ Example:
 }
 
 Subcommand DoctorCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<HostArguments>();
   return {
       .name = "doctor",
       .summary = "Report what this host supports, and how to mend what it lacks",

@@ -16,7 +16,7 @@
 namespace dsec::cli {
 namespace {
 
-struct Arguments {
+struct ImageArguments {
   std::string source;
   std::string name;
   Words names;
@@ -26,7 +26,7 @@ struct Arguments {
   bool json = false;
 };
 
-Result<std::string> ImportPath(const Arguments& given) {
+Result<std::string> ImportPath(const ImageArguments& given) {
   DSEC_LET(const std::string path, ImagePath(given.name));
   // An unset shell variable must not put a toolkit's files at the root.
   if (given.at && given.at->empty()) return Fail(Code::kInvalidArgument, "--at is empty");
@@ -38,14 +38,14 @@ Result<std::string> ImportPath(const Arguments& given) {
   return query.empty() ? path : path + "?" + query.substr(1);
 }
 
-Result<> Import(const Arguments& given) {
+Result<> Import(const ImageArguments& given) {
   DSEC_LET(Client client, Connect());
   DSEC_LET(const std::string path, ImportPath(given));
   DSEC_LET(const Json image, SendImage(client, {given.source, Packing::kRootFileSystem, path}));
   return PrintImage(image, given.json);
 }
 
-Result<> PullAndPrint(Client& client, const Arguments& given) {
+Result<> PullAndPrint(Client& client, const ImageArguments& given) {
   DSEC_LET(const Reference reference, ParseReference(given.source));
   if (given.names.size() > 1) return Fail(Code::kInvalidArgument, "give one name at most");
   const std::string name =
@@ -57,7 +57,7 @@ Result<> PullAndPrint(Client& client, const Arguments& given) {
 }
 
 // The SDK pulls by running this, and needs the error as the API would give it.
-Result<int> PullOrExplain(const Arguments& given) {
+Result<int> PullOrExplain(const ImageArguments& given) {
   Result<int> status =
       UntilInterrupted([&](Client& client) { return PullAndPrint(client, given); });
   if (status || !given.json) return status;
@@ -71,7 +71,7 @@ Result<int> PullOrExplain(const Arguments& given) {
   return status;
 }
 
-Result<> List(const Arguments& given) {
+Result<> ListImages(const ImageArguments& given) {
   constexpr size_t kShortDigest = sizeof "sha256:" - 1 + 12;
   DSEC_LET(Client client, Connect());
   DSEC_LET(const Json answer, client.Call("GET", "/v1/images"));
@@ -86,14 +86,14 @@ Result<> List(const Arguments& given) {
   return Print(FormatTable(rows));
 }
 
-Result<> Inspect(const Arguments& given) {
+Result<> InspectImage(const ImageArguments& given) {
   DSEC_LET(Client client, Connect());
   DSEC_LET(const std::string path, ImagePath(given.name));
   DSEC_LET(const Json image, client.Call("GET", path));
   return Print(FormatJson(image));
 }
 
-Result<int> Remove(const Arguments& given) {
+Result<int> Remove(const ImageArguments& given) {
   if (given.names.empty()) return Fail(Code::kInvalidArgument, "name the images to remove");
   DSEC_LET(Client client, Connect());
   return ForEachName(given.names, [&](const std::string& name) -> Result<> {
@@ -106,7 +106,7 @@ Result<int> Remove(const Arguments& given) {
 }  // namespace
 
 Subcommand ImageCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<ImageArguments>();
   const Option json{"--json", "", "Print JSON", &given->json};
   const Option name{"NAME", "", "NAME or NAME:TAG; the default tag is latest", &given->name};
   const Subcommand import{
@@ -151,12 +151,12 @@ Examples:
                         .summary = "List images",
                         .details = "Example:\n  dsec image ls --json",
                         .options = {json},
-                        .run = [given] { return StatusOf(List(*given)); }};
+                        .run = [given] { return StatusOf(ListImages(*given)); }};
   const Subcommand inspect{.name = "inspect",
                            .summary = "Print an image's layers and settings as JSON",
                            .details = "Example:\n  dsec image inspect base",
                            .options = {name, json},
-                           .run = [given] { return StatusOf(Inspect(*given)); }};
+                           .run = [given] { return StatusOf(InspectImage(*given)); }};
   const Subcommand remove{.name = "rm",
                           .summary = "Remove images; sandboxes that use them are not affected",
                           .details = "Example:\n  dsec image rm tools:v6 tools:v7",

@@ -13,7 +13,7 @@ namespace {
 
 using boost::json::object;
 
-struct Arguments {
+struct ProcessArguments {
   std::string target;  // A sandbox's id or an image.
   SandboxArguments sandbox;
   std::optional<double> timeout;
@@ -27,11 +27,11 @@ Exits with the command's status, 128 + N after signal N, 124 after a timeout,
 
 )";
 
-Option TimeoutOption(Arguments& given) {
+Option TimeoutOption(ProcessArguments& given) {
   return {"--timeout", "SECONDS", "Kill the command after this long", &given.timeout};
 }
 
-Result<object> AddProgram(object command, const Arguments& given) {
+Result<object> AddProgram(object command, const ProcessArguments& given) {
   if (given.program.empty()) {
     return Fail(Code::kInvalidArgument, "give a command after --, or use 'dsec shell'");
   }
@@ -40,7 +40,7 @@ Result<object> AddProgram(object command, const Arguments& given) {
   return command;
 }
 
-Result<int> RunInNewSandbox(Client& client, const Arguments& given, const object& command,
+Result<int> RunInNewSandbox(Client& client, const ProcessArguments& given, const object& command,
                             bool interactive) {
   DSEC_LET(object spec, SandboxJson(given.sandbox));
   spec["op_id"] = RandomHex(16);
@@ -51,13 +51,13 @@ Result<int> RunInNewSandbox(Client& client, const Arguments& given, const object
   });
 }
 
-Result<int> Run(const Arguments& given) {
+Result<int> Run(const ProcessArguments& given) {
   DSEC_LET(const object command, AddProgram({}, given));
   DSEC_LET(Client client, Connect());
   return RunInNewSandbox(client, given, command, /*interactive=*/false);
 }
 
-Result<int> Exec(const Arguments& given) {
+Result<int> Exec(const ProcessArguments& given) {
   DSEC_LET(const object context, ContextJson(given.sandbox.context));
   DSEC_LET(const object command, AddProgram(context, given));
   DSEC_LET(const std::string path, SandboxPath(given.target));
@@ -65,7 +65,7 @@ Result<int> Exec(const Arguments& given) {
   return RunInForeground(client, path, command, /*interactive=*/false);
 }
 
-Result<int> Shell(Arguments given) {
+Result<int> Shell(ProcessArguments given) {
   // The image may not describe the user's own terminal, but nearly all emulate this one.
   Words& env = given.sandbox.context.env;
   if (isatty(STDIN_FILENO) == 1) env.insert(env.begin(), "TERM=xterm-256color");
@@ -99,7 +99,7 @@ Result<int> Shell(Arguments given) {
 }  // namespace
 
 Subcommand RunCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<ProcessArguments>();
   const Options own = {{"IMAGE", "", "What the sandbox starts from", &given->target},
                        TimeoutOption(*given)};
   return {.name = "run",
@@ -114,7 +114,7 @@ Subcommand RunCommand() {
 }
 
 Subcommand ExecCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<ProcessArguments>();
   const Options own = {{"ID", "", "The sandbox", &given->target}, TimeoutOption(*given)};
   return {.name = "exec",
           .summary = "Run a command in an existing sandbox",
@@ -127,7 +127,7 @@ Subcommand ExecCommand() {
 }
 
 Subcommand ShellCommand() {
-  auto given = std::make_shared<Arguments>();
+  auto given = std::make_shared<ProcessArguments>();
   const Options own = {
       {"ID_OR_IMAGE", "", "A sandbox, or an image for a throw-away sandbox", &given->target}};
   return {.name = "shell",

@@ -1,4 +1,4 @@
-dsec_folder(USES base wire)
+dsec_folder(IN_PIECES USES base wire)
 target_link_libraries(dsec_guest PRIVATE archive)
 find_library(LIBARCHIVE_STATIC libarchive.a REQUIRED)
 find_library(LIBACL_STATIC libacl.a REQUIRED)

@@ -8,7 +8,7 @@
 namespace dsec::image {
 namespace {
 
-constexpr int64_t kBufferSize = 64 * kBlockSize;
+constexpr int64_t kPieceSize = 64 * kBlockSize;
 
 bool StartsWithZeroBlock(std::string_view bytes) {
   static constexpr std::array<char, kBlockSize> kZeros{};
@@ -21,14 +21,14 @@ Result<FileData> DataFile::Append(Input& contents, int64_t size, int chunk_bits,
                                   const Charge& charge) {
   FileData file{.fd = fd_.Get(), .chunk_bits = chunk_bits, .size = size};
   file.chunks.resize(CountChunks(size, chunk_bits), kHole);
-  buffer_.resize(kBufferSize);
+  buffer_.resize(kPieceSize);
   for (int64_t done = 0; done < size;) {
     DSEC_LET(const int64_t hole, contents.SkipHole());
     if (hole >= size - done) break;
     done += hole;
     const int64_t within = done % file.ChunkSize();
     const int64_t chunk_size = std::min(file.ChunkSize(), size - (done - within));
-    const std::span<char> piece(buffer_.data(), std::min(kBufferSize, chunk_size - within));
+    const std::span<char> piece(buffer_.data(), std::min(kPieceSize, chunk_size - within));
     DSEC_LET(const size_t count, contents.Read(piece));
     // libarchive leaves out a hole at the very end of a sparse file; a cut stream is an error.
     if (count == 0) break;

@@ -49,7 +49,7 @@ int ChooseChunkBits(archive_entry* header, int64_t size) {
   return best;
 }
 
-Result<Entry> Describe(archive_entry* header) {
+Result<Entry> EntryOf(archive_entry* header) {
   Entry entry{.path = TextOf(archive_entry_pathname(header))};
   if (const char* link = archive_entry_hardlink(header)) {
     entry.hard_link = link;
@@ -221,7 +221,7 @@ Result<> ReadTar(Input& tar, EndMarker marker,
   while (true) {
     DSEC_LET(archive_entry* const header, reader.Next());
     if (header == nullptr) return reader.Finish(marker);
-    auto entry = Describe(header);
+    auto entry = EntryOf(header);
     const auto visited = entry ? visit(std::move(*entry), reader) : Fail(entry.error());
     if (!visited) {
       return Fail("entry " + Quoted(TextOf(archive_entry_pathname(header))), visited.error());

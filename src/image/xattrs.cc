@@ -77,7 +77,7 @@ std::string Encode(const Acl& acl) {
       .append(reinterpret_cast<const char*>(acl.data()), acl.size() * sizeof(Acl::value_type));
 }
 
-Result<Acl> Decode(std::string_view bytes) {
+Result<Acl> DecodeAcl(std::string_view bytes) {
   if (!bytes.starts_with(kAclVersion) || bytes.size() % sizeof(Acl::value_type) != 4) {
     return Invalid("its ACL is malformed");
   }
@@ -87,7 +87,7 @@ Result<Acl> Decode(std::string_view bytes) {
 }
 
 Result<Acl> ReadAcl(archive_entry* entry, int type, const char* name, Xattrs& xattrs) {
-  if (const auto raw = xattrs.find(name); raw != xattrs.end()) return Decode(raw->second);
+  if (const auto raw = xattrs.find(name); raw != xattrs.end()) return DecodeAcl(raw->second);
   DSEC_LET(Acl acl, SpelledAcl(entry, type));
   if (!acl.empty()) xattrs[name] = Encode(acl);
   return acl;

@@ -1,4 +1,4 @@
-dsec_folder(USES base)
+dsec_folder(IN_PIECES USES base)
 target_link_libraries(dsec_jail PRIVATE seccomp)
 dsec_static_program(dsec-spawner FOLDERS dsec_jail dsec_base)
 

@@ -1,1 +1,1 @@
-dsec_folder(USES base guest)
+dsec_folder(IN_PIECES USES base guest)

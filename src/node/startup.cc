@@ -19,7 +19,7 @@ namespace {
 constexpr const char* kService = "start";
 static_assert(kPathWithoutImage == wire::kDefaultPath);
 
-std::string Summarise(const CommandResult& result, const StringMap& secrets) {
+std::string LastWords(const CommandResult& result, const StringMap& secrets) {
   constexpr size_t kQuoted = 2000;
   const std::string output = Masked(result.out.kept + result.err.kept, secrets);
   const std::string_view end = LastBytes(Trim(output), kQuoted);
@@ -35,7 +35,7 @@ Task<> RequireService(const Use& box, const SandboxSpec& spec) {
   if (!ended) co_return Fail(ended.error());
   if (ended->exit_code == 0) co_return Ok();
   co_return Fail(Code::kNotReady,
-                 "the start command ended with " + Summarise(*ended, spec.secrets));
+                 "the start command ended with " + LastWords(*ended, spec.secrets));
 }
 
 Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool has_service) {
@@ -52,7 +52,7 @@ Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool h
     if (result.exit_code == 0) co_return Ok();
     if (has_service) DSEC_CO_TRY(co_await RequireService(box, spec));
     if (result.outcome != Outcome::kTimeout || last_words.empty()) {
-      last_words = Summarise(result, spec.secrets);
+      last_words = LastWords(result, spec.secrets);
     }
     stalled += result.stalled;
     co_await Sleep(std::min(pause, deadline - SteadyTime()));

@@ -189,7 +189,7 @@ Task<> Report(Call& call) {
   co_return co_await call.Reply(200, StatusOf(call, *build, offset, limit));
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kBuildRoutes = std::to_array<Route>({
     {"POST", "/v3/templates", Request},
     {"POST", "/v2/templates", Request},
     {"GET", "/templates/{id}/files/{hash}", OfferUpload},
@@ -199,6 +199,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-std::span<const Route> BuildRoutes() { return kRoutes; }
+std::span<const Route> BuildRoutes() { return kBuildRoutes; }
 
 }  // namespace dsec::e2b::templates

@@ -157,7 +157,7 @@ Task<> RefusePublishing(Call& /*call*/) {
 }
 
 // The first that fits is taken.
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kCatalogRoutes = std::to_array<Route>({
     {"GET", "/templates/aliases/{name}", FindAlias},
     {"POST", "/templates/tags", AssignTags},
     {"DELETE", "/templates/tags", RemoveTags},
@@ -174,6 +174,6 @@ constexpr auto kRoutes = std::to_array<Route>({
 
 }  // namespace
 
-std::span<const Route> CatalogRoutes() { return kRoutes; }
+std::span<const Route> CatalogRoutes() { return kCatalogRoutes; }
 
 }  // namespace dsec::e2b::templates

@@ -79,13 +79,13 @@ Task<> List(Call& call) {
   co_return co_await call.ReplyPage(std::move(rows));
 }
 
-constexpr auto kRoutes = std::to_array<Route>({
+constexpr auto kSnapshotRoutes = std::to_array<Route>({
     {"POST", "/sandboxes/{id}/snapshots", Create},
     {"GET", "/snapshots", List},
 });
 
 }  // namespace
 
-std::span<const Route> SnapshotRoutes() { return kRoutes; }
+std::span<const Route> SnapshotRoutes() { return kSnapshotRoutes; }
 
 }  // namespace dsec::e2b::templates
