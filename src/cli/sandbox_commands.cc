@@ -16,7 +16,7 @@
 namespace dsec::cli {
 namespace {
 
-struct SandboxArguments {
+struct LifecycleArguments {
   std::string target;  // A sandbox's id or an image.
   SandboxArguments sandbox;
   std::optional<std::string> op_id;
@@ -28,7 +28,7 @@ struct SandboxArguments {
   bool json = false;
 };
 
-Result<int> Create(const SandboxArguments& given) {
+Result<int> Create(const LifecycleArguments& given) {
   DSEC_LET(boost::json::object spec, SandboxJson(given.sandbox));
   spec["op_id"] = given.op_id.value_or(RandomHex(16));
   spec["image"] = given.target;
@@ -38,7 +38,7 @@ Result<int> Create(const SandboxArguments& given) {
   });
 }
 
-Result<boost::json::array> Find(Client& client, const SandboxArguments& given) {
+Result<boost::json::array> Find(Client& client, const LifecycleArguments& given) {
   // To the server an empty job means every job.
   if (given.job && given.job->empty()) return Fail(Code::kInvalidArgument, "--job is empty");
   std::string path = given.all ? "/v1/sandboxes?all=true" : "/v1/sandboxes?all=false";
@@ -47,7 +47,7 @@ Result<boost::json::array> Find(Client& client, const SandboxArguments& given) {
   return AllPages(client, path + "&limit=2000", "sandboxes");
 }
 
-Result<> List(const SandboxArguments& given) {
+Result<> List(const LifecycleArguments& given) {
   DSEC_LET(Client client, Connect());
   DSEC_LET(const auto sandboxes, Find(client, given));
   if (given.json) return Print(FormatJson(sandboxes));
@@ -67,14 +67,14 @@ Result<> List(const SandboxArguments& given) {
   return Print(given.quiet ? ids : FormatTable(rows));
 }
 
-Result<> Inspect(const SandboxArguments& given) {
+Result<> Inspect(const LifecycleArguments& given) {
   DSEC_LET(Client client, Connect());
   DSEC_LET(const std::string path, SandboxPath(given.target));
   DSEC_LET(const Json sandbox, client.Call("GET", path));
   return Print(FormatJson(sandbox));
 }
 
-Result<int> Stop(const SandboxArguments& given) {
+Result<int> Stop(const LifecycleArguments& given) {
   if (given.ids.empty() != given.job.has_value()) {
     return Fail(Code::kInvalidArgument, "give either the ids of sandboxes or --job");
   }
@@ -95,7 +95,7 @@ Result<int> Stop(const SandboxArguments& given) {
 }  // namespace
 
 Subcommand CreateCommand() {
-  auto given = std::make_shared<SandboxArguments>();
+  auto given = std::make_shared<LifecycleArguments>();
   const Options own = {
       {"IMAGE", "", "What the sandbox starts from", &given->target},
       {"--op-id", "TEXT", "Repeating it returns the first sandbox", &given->op_id}};
@@ -112,7 +112,7 @@ Examples:
 }
 
 Subcommand ListCommand() {
-  auto given = std::make_shared<SandboxArguments>();
+  auto given = std::make_shared<LifecycleArguments>();
   return {.name = "ls",
           .summary = "List sandboxes, oldest first",
           .details = "Examples:\n  dsec ls --all\n  dsec ls --job run-42 --label task=17 --json",
@@ -125,7 +125,7 @@ Subcommand ListCommand() {
 }
 
 Subcommand InspectCommand() {
-  auto given = std::make_shared<SandboxArguments>();
+  auto given = std::make_shared<LifecycleArguments>();
   return {.name = "inspect",
           .summary = "Print a sandbox's state and settings as JSON",
           .details = "Example:\n  dsec inspect \"$id\"",
@@ -135,7 +135,7 @@ Subcommand InspectCommand() {
 }
 
 Subcommand StopCommand() {
-  auto given = std::make_shared<SandboxArguments>();
+  auto given = std::make_shared<LifecycleArguments>();
   return {.name = "stop",
           .summary = "Stop sandboxes and discard their files",
           .details = "Examples:\n  dsec stop \"$id\"\n  dsec stop --job run-42",
