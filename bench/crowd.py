@@ -8,7 +8,7 @@ import time
 
 import dsec
 
-from . import machine, report
+from . import machine, report, series
 from .latency import live, run_true
 from .nodes import BASE_TAR, Node
 
@@ -38,6 +38,7 @@ def crowd() -> None:
         tenth = SANDBOXES // 10
         first, last = statistics.mean(times[:tenth]), statistics.mean(times[-tenth:])
         report.share_goal("create and run, last tenth", last, first, 2)
+        series.keep("crowd", {"dsec": times})
 
         for how in (signal.SIGTERM, signal.SIGKILL):
             started = time.perf_counter()

@@ -8,7 +8,7 @@ from functools import partial
 
 import dsec
 
-from . import peers, report
+from . import peers, report, series
 from .server import Server
 
 WARM_UP = 10
@@ -59,9 +59,13 @@ def start(client: dsec.Client, server: Server, bundle: peers.Bundle) -> None:
     crun = bundle.configure("crun", "start", ["/bin/true"])
     bwrap = ["bwrap", "--unshare-all", "--ro-bind", str(bundle.root), "/"]
     bwrap += ["--proc", "/proc", "--dev", "/dev", "/bin/true"]
+    samples: dict[str, list[float]] = {}
     for name, peer, share in (("crun run", crun, 0.5), ("bwrap", bwrap, 1)):
         report.heading("start: create, run /bin/true, stop", name)
-        compare(Side(partial(live, client)), Side(partial(peers.call, peer)), server, share)
+        ours, theirs = Side(partial(live, client)), Side(partial(peers.call, peer))
+        compare(ours, theirs, server, share)
+        samples |= {"dsec": ours.samples, name: theirs.samples}
+    series.keep("start", samples)
 
 
 def command(client: dsec.Client, server: Server, bundle: peers.Bundle) -> None:

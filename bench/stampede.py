@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import dsec
 
-from . import report
+from . import report, series
 from .latency import run_true
 from .nodes import warm_node
 from .timing import percentile, timed
@@ -45,3 +45,4 @@ def burst() -> None:
     report.fact("the burst took", report.seconds(took))
     report.fact("median", report.ms(statistics.median(busy)), report.ms(statistics.median(idle)))
     report.share_goal(f"p99 of {len(busy)}", percentile(busy, 99), percentile(idle, 99), 3)
+    series.keep("stampede", {"idle node": idle, f"during {CREATIONS:,} creations": busy})

@@ -10,6 +10,7 @@ self_served=(sustain crowd stampede transfer
   relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
   console cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
+known+=(plot)
 (($# > 0)) || set -- "${known[@]}"
 for name in "$@"; do
   [[ " ${known[*]} " == *" $name "* ]] || die "no benchmark '$name'; there are: ${known[*]}"
@@ -46,6 +47,8 @@ echo "$(nproc) x$(sed -n '/^model name/{s/.*://p;q}' /proc/cpuinfo), Linux $(una
 for name in "$@"; do
   if [[ $name == layers ]]; then
     as_root build/venv/bin/python -m bench layers "$archive"
+  elif [[ $name == plot ]]; then
+    build/venv/bin/python -m bench.plot
   elif [[ " ${self_served[*]} " == *" $name "* ]]; then
     as_root build/venv/bin/python -m bench "$name"
   else
