@@ -109,10 +109,10 @@ class Rig(contextlib.ExitStack):
 
     def assert_no_more_cells_than_listed(self):
         listed = len(self.client.list())
-        assert self.at_rest(listed - 1), "a disk or a socket is left over"
+        eventually(lambda: self.at_rest(listed - 1), what="disks and sockets to be swept")
         assert len(self.server.guest_pids()) == listed, "a process is left over"
-        cells = self.server.cgroups()[0].glob("*/*-*/")
-        assert len(list(cells)) == listed, "a cgroup is left over"
+        top = self.server.cgroups()[0]
+        eventually(lambda: len(list(top.glob("*/*-*/"))) == listed, what="cgroups to be swept")
 
     def assert_unharmed(self):
         assert output(self.bystander, "cat /note") == "unharmed"

@@ -14,6 +14,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jail/cgroup_files.h"
 #include "jail/seccomp.h"
 #include "wire/protocol.h"
 
@@ -32,19 +33,53 @@ constexpr const char* kMachineMark = "-vm";  // In a cell's name.
 
 // Within the data directory.
 constexpr const char* kCgroupRecord = "/cgroups";
+constexpr const char* kRetired = "/retired";  // Records of cgroups that are yet to be removed.
 constexpr const char* kPoolFile = "/pool.btrfs";
 constexpr const char* kPoolMount = "/pool";
 constexpr const char* kMemoryMount = "/memory";
 constexpr const char* kSockets = "/guests";
 constexpr const char* kTallies = "/refusals";
 
-Result<std::optional<CgroupPaths>> RecordedCgroups(const std::string& data_dir) {
-  const auto text = ReadFile(AT_FDCWD, data_dir + kCgroupRecord);
+Result<std::optional<CgroupPaths>> CgroupsInFile(const std::string& record) {
+  const auto text = ReadFile(AT_FDCWD, record);
   if (!text && text.error().system_error == ENOENT) return std::optional<CgroupPaths>();
   if (!text) return Fail(text.error());
   const auto paths = jail::ParseCgroupPaths(*text);
-  if (!paths) return Fail(data_dir + kCgroupRecord, paths.error());
+  if (!paths) return Fail(record, paths.error());
   return std::optional(*paths);
+}
+
+Result<std::optional<CgroupPaths>> RecordedCgroups(const std::string& data_dir) {
+  return CgroupsInFile(data_dir + kCgroupRecord);
+}
+
+// Kills all cells and forgets them, but for their cgroups, which take far longer to remove.
+Result<> Retire(const std::string& data_dir) {
+  DSEC_LET(const std::optional<CgroupPaths> recorded, RecordedCgroups(data_dir));
+  if (recorded) {
+    const Result<> killed = jail::Set(recorded->unified, "cgroup.kill", 1);
+    if (!killed && !jail::Missing(killed)) return killed;
+  }
+  DSEC_TRY(RestoreHostMemory(data_dir));
+  for (const char* name : {kSockets, kTallies, kPoolFile}) {
+    DSEC_TRY(RemoveTree(AT_FDCWD, data_dir + name));
+  }
+  if (!recorded) return {};
+  DSEC_TRY(MakeDir(AT_FDCWD, data_dir + kRetired, 0700));
+  const std::string record = data_dir + kCgroupRecord;
+  const std::string retired = data_dir + kRetired + "/" + RandomHex(6);
+  return Sys(rename(record.c_str(), retired.c_str()), "retire", record);
+}
+
+Result<> RemoveRetired(const std::string& data_dir) {
+  const std::string folder = data_dir + kRetired;
+  const auto names = ListDir(AT_FDCWD, folder);
+  if (!names) return names.error().system_error == ENOENT ? Ok() : Fail(names.error());
+  for (const std::string& name : *names) {
+    DSEC_LET(const auto root, CgroupsInFile(fmt::format("{}/{}", folder, name)));
+    if (root) DSEC_TRY(jail::Cgroups::Destroy(*root));
+  }
+  return RemoveTree(AT_FDCWD, folder);
 }
 
 Result<int64_t> PoolSizeFor(const std::string& data_dir, const NodeSettings& settings) {
@@ -108,7 +143,7 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
     if (earlier && jail::Cgroups::Populated(*earlier, name)) alive.insert(name);
   }
   if (alive.empty()) {
-    DSEC_TRY(Destroy(data_dir));
+    DSEC_TRY(Retire(data_dir));
     earlier.reset();
   }
 
@@ -139,7 +174,7 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
   DSEC_LET(cells->memory_,
            MemoryLayers::Open(data_dir + kMemoryMount, cells->capacity_.memory / kShareOfMemory));
   cells->terminals_ = HostTerminalLimit();
-  DSEC_TRY(cells->Sweep(alive));
+  DSEC_TRY(cells->TakeStock(alive));
   return cells;
 }
 
@@ -157,29 +192,48 @@ Result<> Cells::OpenCgroups(const std::optional<CgroupPaths>& earlier, int64_t m
   return {};
 }
 
-Result<> Cells::Sweep(const std::set<std::string>& alive) {
+Result<> Cells::TakeStock(const std::set<std::string>& alive) {
   std::vector<std::string> names = cgroups_->Cells();
   DSEC_LET(const auto disks, pool_->Names());
   DSEC_LET(const auto sockets, ListDir(sockets_.Get(), "."));
   names.insert(names.end(), disks.begin(), disks.end());
   names.insert(names.end(), sockets.begin(), sockets.end());
   for (const std::string& name : std::set(names.begin(), names.end())) {
-    if (!alive.contains(name)) log::IfFailed("remove a half-made sandbox", Remove(name));
-  }
-  for (const std::string& name : alive) {
     if (SlotOf(name) < slots_.size()) slots_[SlotOf(name)] = true;
+    if (alive.contains(name)) continue;
+    // Now, or it would run beside the repeat of its create.
+    log::IfFailed("end a half-made sandbox", Kill(name));
+    leftovers_.insert(name);
   }
   return {};
 }
 
+bool Cells::NeedsSweep() {
+  const std::scoped_lock lock(mutex_);
+  return has_retired_ || !leftovers_.empty();
+}
+
+Result<> Cells::Sweep() {
+  Result<> swept = RemoveRetired(data_dir_);
+  std::set<std::string> names;
+  {
+    const std::scoped_lock lock(mutex_);
+    has_retired_ = !swept;
+    names.swap(leftovers_);
+  }
+  for (const std::string& name : names) {
+    if (Result<> removed = Remove(name); swept) swept = std::move(removed);
+  }
+  return swept;
+}
+
 Result<> Cells::Destroy(const std::string& data_dir) {
   DSEC_LET(const std::optional<CgroupPaths> recorded, RecordedCgroups(data_dir));
+  // With the record first, since a full disk may have no room to retire it.
   if (recorded) DSEC_TRY(jail::Cgroups::Destroy(*recorded));
-  DSEC_TRY(RestoreHostMemory(data_dir));
-  for (const char* name : {kSockets, kTallies, kPoolFile, kCgroupRecord}) {
-    DSEC_TRY(RemoveTree(AT_FDCWD, data_dir + name));
-  }
-  return {};
+  DSEC_TRY(RemoveTree(AT_FDCWD, data_dir + kCgroupRecord));
+  DSEC_TRY(RemoveRetired(data_dir));
+  return Retire(data_dir);
 }
 
 Result<> Cells::Close() {
@@ -254,15 +308,20 @@ Result<> Cells::Launch(Cell cell, const std::vector<std::string>& layers,
   return pool_->Limit(cell.name, resources.disk);
 }
 
-Result<> Cells::Remove(const std::string& name) {
+Result<> Cells::RemoveParts(const std::string& name) const {
   DSEC_TRY(cgroups_->Remove(name));
   DSEC_TRY(pool_->Remove(name));
   DSEC_TRY(memory_.Remove(name));
   DSEC_TRY(RemoveTree(AT_FDCWD, TallyOf(name)));
-  DSEC_TRY(RemoveTree(sockets_.Get(), name));
+  return RemoveTree(sockets_.Get(), name);
+}
+
+Result<> Cells::Remove(const std::string& name) {
+  Result<> removed = RemoveParts(name);
   const std::scoped_lock lock(mutex_);
-  if (SlotOf(name) < slots_.size()) slots_[SlotOf(name)] = false;
-  return {};
+  if (!removed) leftovers_.insert(name);
+  if (removed && SlotOf(name) < slots_.size()) slots_[SlotOf(name)] = false;
+  return removed;
 }
 
 // The guest holds the only copy, so a new server can connect, and a dead guest refuses.

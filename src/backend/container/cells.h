@@ -34,8 +34,8 @@ bool HoldsMachine(const std::string& cell);
 // All that a node's containers hold on the host. Blocks; safe from any thread.
 class Cells {
  public:
-  // Takes over those of `recorded` that are alive, and removes every other trace of earlier
-  // servers.
+  // Takes over those of `recorded` that are alive, and kills all else that earlier servers ran.
+  // Removing that can take minutes, and is left to Sweep.
   static Result<std::unique_ptr<Cells>> Open(const std::string& data_dir, const Settings& settings,
                                              const std::set<std::string>& recorded);
   // Ends every cell of the data directory, and undoes its changes to the host. No server may be
@@ -48,8 +48,11 @@ class Cells {
   Result<> Launch(Cell cell, const std::vector<std::string>& layers,
                   const jail::Resources& resources, const jail::Files& files);
   Result<> Kill(const std::string& name) const { return cgroups_->Kill(name); }
-  // Succeeds on a cell that is half made or gone.
+  // Succeeds on a cell that is half made or gone, and on a bare disk. What fails is left to Sweep.
   Result<> Remove(const std::string& name);
+  bool NeedsSweep();
+  // Removes what earlier servers and failed removals have left. One at a time.
+  Result<> Sweep();
   // Ends the spawner, and gives the cgroups and the pool back if no cell is left.
   Result<> Close();
 
@@ -67,7 +70,8 @@ class Cells {
  private:
   Cells() = default;
   Result<> OpenCgroups(const std::optional<jail::CgroupPaths>& earlier, int64_t max_tasks);
-  Result<> Sweep(const std::set<std::string>& alive);
+  Result<> TakeStock(const std::set<std::string>& alive);
+  Result<> RemoveParts(const std::string& name) const;
   Result<int> TakeSlot();
   Result<jail::Jail> Build(const std::string& name, const jail::Identity& identity,
                            const std::string& origin, CellKind kind);
@@ -90,7 +94,9 @@ class Cells {
 
   std::shared_mutex spawning_;  // Keeps the spawner from being ended under a Prepare.
   std::mutex mutex_;
-  std::vector<bool> slots_;  // A cell's slot decides its ids, and starts its name.
+  std::vector<bool> slots_;          // A cell's slot decides its ids, and starts its name.
+  std::set<std::string> leftovers_;  // They keep their slots.
+  bool has_retired_ = true;
 };
 
 // How many tasks the host can have at once.

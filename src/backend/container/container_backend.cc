@@ -74,6 +74,7 @@ class ContainerBackend : public Backend {
       if (settings_.node.spare_cells == 0) Discard(std::exchange(spares_, {}).front().name);
     }
     Refill();
+    loop_.Start("sweep up after sandboxes", KeepSweeping());
     co_return Ok();
   }
 
@@ -320,6 +321,25 @@ class ContainerBackend : public Backend {
     --removing_;
     changed_.NotifyAll();
     co_return removed;
+  }
+
+  // It counts as one removal however much there is, so that creates do not wait for it.
+  Task<> KeepSweeping() {
+    constexpr double kShortestPause = 1;
+    constexpr double kLongestPause = 60;
+    const auto sweep = [this] { return cells_->Sweep(); };
+    for (double pause = kShortestPause; !closing_;) {
+      if (cells_->NeedsSweep()) {
+        ++removing_;
+        const Result<> swept = co_await removers_.Run(sweep);
+        --removing_;
+        changed_.NotifyAll();
+        log::IfFailed("remove what a sandbox left", swept);
+        pause = swept ? kShortestPause : std::min(2 * pause, kLongestPause);
+      }
+      co_await Sleep(pause);
+    }
+    co_return Ok();
   }
 
   Loop& loop_;

@@ -26,18 +26,18 @@ class TarSource : public ByteSource {
 
 class DiskSnapshot : public Snapshot {
  public:
-  DiskSnapshot(const jail::DiskPool& pool, Workers& workers, MountedLayers layers)
-      : pool_(pool), workers_(workers), layers_(std::move(layers)) {}
+  DiskSnapshot(Cells& cells, Workers& workers, MountedLayers layers)
+      : cells_(cells), workers_(workers), layers_(std::move(layers)) {}
   DiskSnapshot(const DiskSnapshot&) = delete;
   DiskSnapshot& operator=(const DiskSnapshot&) = delete;
   ~DiskSnapshot() override {
-    workers_.Post([&pool = pool_, name = name_, layers = std::move(layers_)] {
-      log::IfFailed("remove a snapshot", pool.Remove(name));
+    workers_.Post([&cells = cells_, name = name_, layers = std::move(layers_)] {
+      log::IfFailed("remove a snapshot", cells.Remove(name));
     });
   }
 
   Result<> Fill(const std::string& cell) {
-    DSEC_LET(path_, pool_.Copy(cell, name_));
+    DSEC_LET(path_, cells_.Pool().Copy(cell, name_));
     return {};
   }
 
@@ -49,7 +49,7 @@ class DiskSnapshot : public Snapshot {
   }
 
  private:
-  const jail::DiskPool& pool_;
+  Cells& cells_;
   Workers& workers_;
   MountedLayers layers_;
   const std::string name_ = "snapshot-" + RandomHex(6);
@@ -58,9 +58,9 @@ class DiskSnapshot : public Snapshot {
 
 }  // namespace
 
-Task<std::shared_ptr<const Snapshot>> Snapshots::Take(const Cells& cells, std::string cell,
+Task<std::shared_ptr<const Snapshot>> Snapshots::Take(Cells& cells, std::string cell,
                                                       MountedLayers layers) {
-  const auto snapshot = std::make_shared<DiskSnapshot>(cells.Pool(), readers_, std::move(layers));
+  const auto snapshot = std::make_shared<DiskSnapshot>(cells, readers_, std::move(layers));
   const auto fill = [&] { return snapshot->Fill(cell); };
   DSEC_CO_TRY(co_await takers_.Run(fill));
   co_return snapshot;

@@ -13,8 +13,7 @@ namespace dsec::container {
 class Snapshots {
  public:
   // `layers` are the cell's, lowest first.
-  Task<std::shared_ptr<const Snapshot>> Take(const Cells& cells, std::string cell,
-                                             MountedLayers layers);
+  Task<std::shared_ptr<const Snapshot>> Take(Cells& cells, std::string cell, MountedLayers layers);
 
  private:
   // Apart, so that no frozen sandbox waits behind a pack that reads a slow layer.
