@@ -39,6 +39,8 @@ Task<Examined> Examine(SandboxService& sandboxes, SandboxRef copy, const Answers
 
 // A fork starts the original's service again, which must not go on writing.
 Task<> Quieten(SandboxService& sandboxes, SandboxRef copy) {
+  const Result<std::vector<ProcessInfo>> processes = co_await sandboxes.ListProcesses(copy);
+  if (processes && processes->empty()) co_return Ok();  // The journal would list a failed signal.
   const Result<> killed = co_await sandboxes.Signal(copy, "start", "", SIGKILL);
   if (!killed && !IsLocalTrouble(killed.error())) co_return killed;
   co_return Ok();
