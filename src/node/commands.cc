@@ -145,7 +145,8 @@ Task<Answer> StartOnce(Sandbox& box, Message request, const Command& command, do
   }
   log::IfFailed("store a result", stored);
   const Message notice = About(Kind::kRelease, op_id);
-  if (release && stored && asking.Alone()) co_await (*link)->Send(notice);
+  // At worst the guest keeps the result.
+  if (release && stored && asking.Alone()) std::ignore = co_await (*link)->Send(notice);
   co_return std::move(*answer);
 }
 

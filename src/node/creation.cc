@@ -165,7 +165,7 @@ Task<> Sandboxes::Launch(Record record, Place place, const SandboxSpec& spec,
   sandbox = Admit(std::move(record), std::move(place));
   sandbox->secrets = spec.secrets;
   ended_journals_.Forget(sandbox->record.info.id);
-  DSEC_CO_TRY(sandbox->journal.StartEmpty());
+  DSEC_CO_TRY(sandbox->journal.StartEmpty(DraftPath(sandbox->record.info.id)));
   const Use use(sandbox);
   co_return co_await Initialise(use, spec, blueprint);
 }
@@ -192,11 +192,11 @@ void Sandboxes::Publish(const std::shared_ptr<Sandbox>& sandbox) {
   Count(*sandbox);
   metrics::All().sandboxes_started.Add({sandbox->record.info.backend});
   sandbox->idle_since = SteadyTime();
-  sandbox->journal.StartListing();
+  log::IfFailed("move a new journal", sandbox->journal.StartListing());
   sandbox->place.ticket->served = true;
   Schedule(*sandbox);
   WatchRelayFor(*sandbox);
-  if (!Alive(*sandbox)) host_.loop.Start("end a sandbox", Bury(sandbox));
+  if (!Alive(*sandbox)) host_.loop.Start("end a sandbox", Settle(sandbox));
 }
 
 void Sandboxes::Abandon(Sandbox& sandbox) {
@@ -210,7 +210,7 @@ void Sandboxes::Abandon(Sandbox& sandbox) {
     });
   }
   log::IfFailed("stop a sandbox that did not start", host_.backend.Stop(sandbox.record.handle));
-  log::IfFailed("remove a journal", RemoveTree(AT_FDCWD, JournalPath(sandbox.record.info.id)));
+  log::IfFailed("remove a journal", RemoveTree(AT_FDCWD, sandbox.journal.Path()));
 }
 
 Failure Sandboxes::Unseen(Error error) {

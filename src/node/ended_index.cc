@@ -7,6 +7,20 @@
 
 namespace dsec::node {
 
+namespace {
+
+std::vector<size_t> HashesOf(const StringMap& labels) {
+  std::vector<size_t> hashes;
+  hashes.reserve(labels.size());
+  for (const auto& [name, value] : labels) {
+    hashes.push_back(std::hash<std::string>()((name + '=').append(value)));
+  }
+  std::ranges::sort(hashes);
+  return hashes;
+}
+
+}  // namespace
+
 bool PassesOutcome(const SandboxFilter& filter, SandboxState state,
                    const std::optional<LastVerdict>& verdict) {
   if (filter.state.value_or(state) != state) return false;
@@ -25,6 +39,7 @@ void EndedIndex::Add(const SandboxInfo& info) {
   Entry entry{.place = PlaceInList(info.created_at, info.id),
               .project = groups_.try_emplace({info.project, ""}).first,
               .verdict = info.verdict,
+              .labels = HashesOf(info.labels),
               .state = info.state,
               .worker = info.worker};
   if (entry.project->second.entries.contains(entry.place)) return;
@@ -81,10 +96,12 @@ const EndedIndex::Group& EndedIndex::GroupFor(const Caller& caller, const std::s
 
 std::optional<ListPlace> EndedIndex::Next(const Caller& caller, const SandboxFilter& filter) const {
   const auto& entries = GroupFor(caller, filter.job).entries;
+  const std::vector<size_t> labels = HashesOf(filter.labels);
   const auto first_of = [&](auto from, auto end) -> std::optional<ListPlace> {
     const auto found = std::find_if(from, end, [&](const Entry* entry) {
       return (caller.worker.empty() || !entry->worker) &&
-             PassesOutcome(filter, entry->state, entry->verdict);
+             PassesOutcome(filter, entry->state, entry->verdict) &&
+             std::ranges::includes(entry->labels, labels);
     });
     return found == end ? std::nullopt : std::optional((*found)->place);
   };

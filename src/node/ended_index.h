@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
+#include <vector>
 
 #include "base/turns.h"
 #include "model/caller.h"
@@ -20,7 +20,7 @@ bool PassesOutcome(const SandboxFilter& filter, SandboxState state,
                    const std::optional<LastVerdict>& verdict);
 
 // The ended sandboxes whose records are still kept, so that a page or a job's figures need not read
-// every record. It holds about 300 bytes for each.
+// every record. It holds about 350 bytes for each.
 class EndedIndex {
  public:
   // `is_listed` tells which sandboxes are still to be added.
@@ -31,7 +31,7 @@ class EndedIndex {
   // Drops what has expired. The first time, it reads what earlier servers left of the project.
   Task<> Update(std::string project);
 
-  // The first match beyond filter.after, whatever its labels.
+  // The first match beyond filter.after. Labels are compared by their hashes, so it may lack one.
   std::optional<ListPlace> Next(const Caller& caller, const SandboxFilter& filter) const;
   int64_t Count(const Caller& caller, const std::string& job) const;
   std::vector<std::string> Jobs(const Caller& caller) const;
@@ -58,6 +58,7 @@ class EndedIndex {
     Groups::iterator project;
     Groups::iterator job;  // The same, if it has none.
     std::optional<LastVerdict> verdict;
+    std::vector<size_t> labels;  // Their hashes, ascending.
     SandboxState state = SandboxState::kStopped;
     bool worker = false;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "base/message.h"
 #include "node/load.h"
@@ -94,8 +95,10 @@ bool Learn(History& history, uint64_t sandbox, Need need, bool complete) {
 std::shared_ptr<History> Forecasts::Named(const std::string& name) {
   if (++lookups_ % 1024 == 0 && histories_.size() >= kMostHistories) {
     std::erase_if(histories_, [this](const auto& named) {
-      return named.second.use_count() == 1 &&
-             named.second->looked_up_at + (kMostHistories / 2) < lookups_;
+      const bool unused = named.second.use_count() == 1 &&
+                          named.second->looked_up_at + (kMostHistories / 2) < lookups_;
+      if (unused) dropped_.push_back(named.first);
+      return unused;
     });
   }
   std::shared_ptr<History>& history = histories_[name];
@@ -149,6 +152,7 @@ void Forecasts::Watch(const Subject& subject, double since, double now) {
 
 std::vector<std::pair<std::string, std::string>> Forecasts::TakeChanges() {
   std::vector<std::pair<std::string, std::string>> changes;
+  for (std::string& name : std::exchange(dropped_, {})) changes.emplace_back(std::move(name), "");
   for (const auto& history : std::exchange(changed_, {})) {
     history->changed = false;
     Message message(HistoryKind::kFirst);

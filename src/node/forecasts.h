@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -46,7 +45,8 @@ class Forecasts {
   // Its job has had a sandbox from `since` until `now`. Time without growth builds trust.
   static void Watch(const Subject& subject, double since, double now);
 
-  // Names and values to store: those that have changed since the last call.
+  // Names and values to store: those that have changed since the last call. The value is empty for
+  // one that has made room for others.
   std::vector<std::pair<std::string, std::string>> TakeChanges();
   Result<> Restore(const std::string& name, std::string value);
 
@@ -56,6 +56,7 @@ class Forecasts {
   double trust_after_;
   std::unordered_map<std::string, std::shared_ptr<History>> histories_;
   std::vector<std::shared_ptr<History>> changed_;
+  std::vector<std::string> dropped_;
   uint64_t lookups_ = 0;
 };
 

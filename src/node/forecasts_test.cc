@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "node/load.h"
 
 namespace dsec::node {
@@ -74,6 +76,18 @@ TEST_F(ForecastsTest, WhatIsStoredGivesTheSameForecast) {
   EXPECT_DOUBLE_EQ(forecast.learned.cpus, 0.25);
   EXPECT_DOUBLE_EQ(forecast.learned.grows_for, 3);
   EXPECT_FALSE(forecasts.Restore("x", std::string("\1\0\0\0\2", 5)));
+}
+
+TEST_F(ForecastsTest, WhatIsStoredStaysBounded) {
+  std::set<std::string> stored;
+  for (int job = 0; job < 40'000; ++job) {
+    Teach(Of("i", std::to_string(job)), 10, 1);
+    for (const auto& [name, value] : forecasts.TakeChanges()) {
+      stored.erase(name);
+      if (!value.empty()) stored.insert(name);
+    }
+  }
+  EXPECT_LT(stored.size(), 32'000);
 }
 
 MemoryUsage Holding(int64_t megabytes) {

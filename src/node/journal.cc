@@ -1,5 +1,7 @@
 #include "node/journal.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -17,6 +19,8 @@ constexpr size_t kInlineWrite = 128 << 10;
 // Shares of the limit. The last tenth is for bare entries, so that loud commands cannot fill it.
 constexpr double kForOutput = 0.9;
 constexpr double kForContent = 0.5;
+constexpr mode_t kJournalMode = 0600;
+constexpr mode_t kMarkBit = S_IXUSR;
 
 Message EntryOf(Part part, int64_t seq) {
   return Message(part).AddInt(Field::kSeq, seq).AddSeconds(Field::kTime, WallTime());
@@ -92,10 +96,30 @@ Task<> Journal::Load() {
 }
 
 // An ended sandbox may have had the same id.
-Result<> Journal::StartEmpty() {
+Result<> Journal::StartEmpty(std::string draft) {
   loaded_ = true;
   listing_ = false;
-  return unlink(path_.c_str()) == 0 || errno == ENOENT ? Ok() : SystemFailure("remove", path_);
+  final_path_ = std::exchange(path_, std::move(draft));
+  if (unlink(final_path_.c_str()) == 0 || errno == ENOENT) return {};
+  return SystemFailure("remove", final_path_);
+}
+
+Result<> Journal::StartListing() {
+  listing_ = true;
+  if (final_path_.empty()) return {};
+  if (size_ > 0) DSEC_TRY(Sys(rename(path_.c_str(), final_path_.c_str()), "move", path_));
+  path_ = std::exchange(final_path_, {});
+  return {};
+}
+
+Result<> Journal::SetMark(bool marked) const {
+  if (chmod(path_.c_str(), kJournalMode | (marked ? kMarkBit : 0)) == 0) return {};
+  return !marked && errno == ENOENT ? Ok() : SystemFailure("mark", path_);
+}
+
+bool Journal::Marked() const {
+  struct stat status{};
+  return stat(path_.c_str(), &status) == 0 && (status.st_mode & kMarkBit) != 0;
 }
 
 std::optional<std::string> Journal::Pending(const std::string& key) const {
@@ -128,7 +152,8 @@ Task<bool> Journal::Append(Message entry, std::span<const std::string> outputs,
   const auto write = [&]() -> Result<int64_t> {
     std::string bytes = journal_file::Encode(entry, outputs, secrets, room);
     if (size_ == 0) bytes.insert(0, journal_file::kHeader);
-    DSEC_LET(const Fd file, OpenAt(AT_FDCWD, path_, O_WRONLY | O_CREAT, 0600));
+    const int flags = O_WRONLY | O_CREAT | (size_ == 0 && !final_path_.empty() ? O_TRUNC : 0);
+    DSEC_LET(const Fd file, OpenAt(AT_FDCWD, path_, flags, kJournalMode));
     DSEC_TRY(Sys(lseek(file.Get(), size_, SEEK_SET), "seek in", path_));
     const Result<> written = WriteAll(file.Get(), bytes);
     if (written) return std::ssize(bytes);

@@ -47,11 +47,17 @@ class Journal {
 
   // Reads what an earlier server stored. Needed once before the questions below.
   Task<> Load();
-  // For a new sandbox, in place of Load. Operations are unlisted until StartListing.
-  Result<> StartEmpty();
-  void StartListing() { listing_ = true; }
+  // For a new sandbox, in place of Load. Until StartListing, operations are unlisted and the file
+  // is at `draft`, where a later server can tell it from that of an ended sandbox.
+  Result<> StartEmpty(std::string draft);
+  // To be repeated if it fails.
+  Result<> StartListing();
   // Nothing more is written.
   void Close() { closed_ = true; }
+
+  // A flag that outlives the server, and can be set on a full disk. It needs a file with entries.
+  Result<> SetMark(bool marked) const;
+  bool Marked() const;
 
   bool Has(const std::string& key) const { return endings_.contains(key); }
   // The digest of one that has begun and has no answer.
@@ -98,6 +104,7 @@ class Journal {
                     double share);
 
   std::string path_;
+  std::string final_path_;  // While path_ is a draft.
   int64_t limit_;
   Workers& workers_;
   Gate turn_{"the journal", 1, INT64_MAX};

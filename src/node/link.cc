@@ -22,15 +22,6 @@ bool DependsOnLayers(const Message& request) {
          !request.Is(Kind::kSignal) && !request.Is(Kind::kCloseShell);
 }
 
-// False if the guest has hung up. After any other failure, each side would wait for the other.
-Task<bool> Deliver(Socket& socket, const Message& message) {
-  const Result<> sent = co_await socket.Write(message.Bytes());
-  if (sent) co_return true;
-  const int cause = sent.error().system_error;
-  if (cause == EPIPE || cause == ECONNRESET) co_return false;
-  co_return Fail(Code::kUnavailable, "reach the sandbox's guest: " + sent.error().message);
-}
-
 // Reads no further, since what follows is not ours.
 Task<> TakeAcknowledgement(Socket& socket, size_t size) {
   for (std::string bytes(size, '\0'); size > 0;) {
@@ -72,7 +63,7 @@ Task<std::unique_ptr<Link>> Link::Open(Sandbox& sandbox, const Message& request)
     DSEC_CO_LET(link->guard_,
                 LayerGuard::Open(sandbox, link->starts_ || request.Is(Kind::kOpenShell)));
   }
-  DSEC_CO_TRY(co_await Deliver(link->socket_, request));
+  DSEC_CO_TRY(co_await link->Send(request));
   co_return link;
 }
 
@@ -81,9 +72,13 @@ Task<Message> Link::Ask(Sandbox& sandbox, const Message& request, double seconds
   co_return co_await link->Receive(seconds);
 }
 
-boost::asio::awaitable<bool> Link::Send(const Message& message) {
+Task<bool> Link::Send(const Message& message) {
   const Result<> sent = co_await socket_.Write(message.Bytes());
-  co_return sent.has_value();
+  if (sent) co_return true;
+  const int cause = sent.error().system_error;
+  if (cause == EPIPE || cause == ECONNRESET) co_return false;
+  // Each side would now wait for the other.
+  co_return Fail(Code::kUnavailable, "reach the sandbox's guest: " + sent.error().message);
 }
 
 Task<std::optional<Message>> Link::Read(double seconds) {
@@ -130,7 +125,7 @@ Task<std::optional<Message>> Link::Await(double seconds) {
 Task<> Link::Diagnose() {
   DSEC_CO_LET(const auto probe, co_await Connect(sandbox_, false));
   const Message status(Kind::kStatus);
-  DSEC_CO_TRY(co_await Deliver(probe->socket_, status));
+  DSEC_CO_TRY(co_await probe->Send(status));
   const auto answer = co_await probe->Read(kGuestPatience);
   if (!answer || !Alive(sandbox_)) co_return Lose(sandbox_);
   if (!*answer) co_return Silent(kGuestPatience);
@@ -153,13 +148,13 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
     DSEC_CO_LET(const std::string bytes, co_await source.Read());
     if (bytes.empty()) {
       const Message end(Kind::kOk);
-      DSEC_CO_TRY(co_await Deliver(socket_, end));
+      DSEC_CO_TRY(co_await Send(end));
       break;
     }
     for (size_t at = 0; listening && at < bytes.size(); at += wire::kChunkSize) {
       Message data(Kind::kData);
       data.Add(Tag::kBytes, std::string_view(bytes).substr(at, wire::kChunkSize));
-      DSEC_CO_LET(listening, co_await Deliver(socket_, data));
+      DSEC_CO_LET(listening, co_await Send(data));
     }
   }
   DSEC_CO_TRY(co_await Receive(seconds));
@@ -168,7 +163,7 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
 
 Task<Socket> Link::GoPlain() {
   const Message go(Kind::kOk);
-  DSEC_CO_TRY(co_await Deliver(socket_, go));
+  DSEC_CO_TRY(co_await Send(go));
   DSEC_CO_TRY(co_await TakeAcknowledgement(socket_, go.Bytes().size()));
   co_return std::move(socket_);
 }

@@ -27,7 +27,7 @@ class Link {
                            double seconds = kGuestPatience);
 
   // False if the guest has hung up; Receive then says why.
-  boost::asio::awaitable<bool> Send(const Message& message);
+  Task<bool> Send(const Message& message);
   // Empty after `seconds` of silence. A kError is returned like any other message. The answer
   // to a command that ran is left for Judge to check, so that the verdict can be stored.
   Task<std::optional<Message>> Poll(double seconds) { return Listen(seconds, true); }

@@ -6,6 +6,9 @@
 namespace dsec::node {
 namespace {
 
+constexpr double kLongestPeriod = 300;
+constexpr double kUsagePeriod = 5;
+
 int64_t Footprint(const MemoryUsage& memory) {
   return std::max(memory.resident - memory.cache, memory.anonymous) + memory.swap;
 }
@@ -33,7 +36,7 @@ void Load::Note(double now, CpuUsage cpu, const MemoryUsage& memory, bool is_new
   }
   constexpr double kQuiet = 0.01;
   const double demand = CpuDemand();
-  double longest = demand == 0 ? 300 : 30;
+  double longest = demand == 0 ? kLongestPeriod : 30;
   if (demand >= kQuiet || is_new) longest = is_new ? 1 : 2;
   period_ = grew ? kShortestPeriod : std::min(period_ * 2, longest);
   due_ = now + period_;
@@ -46,8 +49,7 @@ void Load::NoteUsage(double now, const Usage& usage) {
 }
 
 bool Load::WantsUsage(double now, double cpu_time) const {
-  constexpr double kLeastAge = 5;
-  return cpu_time != cpu_time_at_usage_ && now - std::max(usage_at_, born_) >= kLeastAge;
+  return cpu_time != cpu_time_at_usage_ && now - std::max(usage_at_, born_) >= kUsagePeriod;
 }
 
 // Pressure fades as the kernel's average does while nothing waits.
@@ -58,6 +60,13 @@ Usage Load::Recent(double now) const {
     if (*share > 0) *share *= std::exp((usage_at_ - now) / kPressureWindow);
   }
   return usage;
+}
+
+void Load::Rest(double wanted) {
+  if (CpuTime() != cpu_time_at_usage_) {
+    wanted = std::min(wanted, std::max(usage_at_, born_) + kUsagePeriod);
+  }
+  due_ = std::clamp(wanted, due_, latest_.time + kLongestPeriod);
 }
 
 void Load::Stir(double now) {

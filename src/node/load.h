@@ -25,6 +25,9 @@ class Load {
   bool WantsUsage(double now, double cpu_time) const;
   // Each figure as it was last read.
   Usage Recent(double now) const;
+  // It has no process, and so cannot change before it is stirred. The next look comes when it is
+  // `wanted`, or for statistics.
+  void Rest(double wanted);
   // It has been given something to do.
   void Stir(double now);
   bool Due(double now) const { return now >= due_; }

@@ -27,5 +27,20 @@ TEST(LoadTest, EachRecentFigureIsTheNewest) {
   EXPECT_LT(later.pressure.cpu, 0.01);
 }
 
+TEST(LoadTest, AnEmptySandboxIsReadOnlyForStatisticsAndWhenWantedOrStirred) {
+  Load load(0);
+  load.Note(1, {}, {}, true);
+  load.Rest(20);
+  EXPECT_FALSE(load.Due(4.9));
+  ASSERT_TRUE(load.Due(5) && load.WantsUsage(5, 0));
+  load.Note(5, {}, {}, true);
+  load.NoteUsage(5, {});
+  load.Rest(20);
+  EXPECT_FALSE(load.Due(19));
+  EXPECT_TRUE(load.Due(20));
+  load.Stir(10);
+  EXPECT_TRUE(load.Due(10.5));
+}
+
 }  // namespace
 }  // namespace dsec::node

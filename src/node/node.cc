@@ -71,8 +71,6 @@ class Node : public NodeService {
   }
   Task<SandboxInfo> Resume(SandboxRef box) override {
     DSEC_CO_LET(const Use use, co_await sandboxes_->Enter(std::move(box)));
-    // Entering goes on without the record, and the next server would then pause it again.
-    DSEC_CO_TRY(co_await Remember(*use));
     co_return use->record.info;
   }
   Task<SandboxInfo> SetDeadline(SandboxRef box, double seconds) override {

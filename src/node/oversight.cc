@@ -68,12 +68,6 @@ Task<> Sandboxes::WatchRelay() {
   co_return Ok();
 }
 
-Task<> Sandboxes::RememberIfLive(std::string id) {
-  const auto found = live_.find(id);
-  if (found == live_.end() || !Alive(*found->second)) co_return Ok();
-  co_return co_await Remember(*found->second);
-}
-
 Task<bool> Sandboxes::GatherEvents(Sandbox& sandbox, bool last) {
   const std::string handle = sandbox.record.handle;
   bool changed = false;
@@ -113,9 +107,8 @@ Task<> Sandboxes::NoteVerdict(Sandbox& sandbox, const Verdict& verdict) {
     AddEvent(sandbox.record.events, {finding.kind, finding.path, finding.detail});
   }
   const Result<> stored = co_await Remember(sandbox);
-  if (!verdict.findings.empty()) co_return stored;
-  log::IfFailed("store a verdict", stored);  // Its caller gets it all the same.
-  co_return Ok();
+  if (!stored) SettleSoon(sandbox);
+  co_return verdict.findings.empty() ? Ok() : stored;  // Its caller can do without the record.
 }
 
 }  // namespace dsec::node

@@ -14,6 +14,9 @@ class Packer {
 
  private:
   Task<ImageInfo> Pack(Use box, Caller caller, std::string name);
+  Task<> Store(const StateStore::Key& key, const Packed& packed);
+  // Moves the name to an image that has been made, and records that.
+  Task<ImageInfo> Conclude(SandboxRef ref, std::string op_id, Packed packed);
 
   Sandboxes& sandboxes_;
   ImageService& images_;

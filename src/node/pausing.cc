@@ -33,6 +33,13 @@ void SetPauser(Sandbox& box, std::optional<Pauser> pauser) {
   box.host.on_deadlines_moved(box);
 }
 
+// A deadline that has passed in the pause is void.
+void SetRunning(Sandbox& box) {
+  std::optional<double>& deadline_at = box.record.info.deadline_at;
+  if (deadline_at.value_or(kForever) <= WallTime()) deadline_at.reset();
+  SetPauser(box, std::nullopt);
+}
+
 Task<> Tell(Sandbox& box, Kind kind) {
   const Message request(kind);
   DSEC_CO_TRY(co_await Link::Ask(box, request));
@@ -49,8 +56,11 @@ Task<> Pause(std::shared_ptr<Sandbox> box, Pauser pauser, std::function<bool()> 
   // The guest is told in any case: the earlier pause may have failed halfway.
   if (earlier >= pauser) co_return co_await Tell(*box, Kind::kPause);
   SetPauser(*box, pauser);
-  if (const Result<> stored = co_await Remember(*box); !stored) {
+  Result<> stored = co_await Remember(*box);
+  if (stored) stored = box->journal.SetMark(false);
+  if (!stored) {
     SetPauser(*box, earlier);
+    box->host.on_changed(*box);
     co_return stored;
   }
   DSEC_CO_TRY(co_await Tell(*box, Kind::kPause));
@@ -67,13 +77,18 @@ Task<> Resume(std::shared_ptr<Sandbox> box, std::function<bool()> wanted) {
   DSEC_CO_TRY(co_await Tell(*box, Kind::kResume));
   const Operation operation = DescribeResume();
   co_await box->journal.Note(operation);
-  std::optional<double>& deadline_at = box->record.info.deadline_at;
-  if (deadline_at.value_or(kForever) <= WallTime()) deadline_at.reset();
-  SetPauser(*box, std::nullopt);
+  SetRunning(*box);
   if (!Alive(*box)) co_return Ended(box->record.info);
-  // At worst the next server pauses it again.
-  log::IfFailed("store a record", co_await Remember(*box));
-  co_return Ok();
+  const Result<> stored = co_await Remember(*box);
+  if (stored) co_return Ok();
+  box->host.on_changed(*box);
+  co_return box->journal.SetMark(true) ? Ok() : stored;
+}
+
+void RecoverResume(Sandbox& box) {
+  if (!Paused(box) || !box.journal.Marked()) return;
+  SetRunning(box);
+  box.host.on_changed(box);
 }
 
 Task<PauseReport> PauseAndReclaim(std::shared_ptr<Sandbox> box) {

@@ -230,8 +230,10 @@ Result<Record> DecodeRecord(std::string_view text) try {
 }
 
 std::string EncodePacked(const Packed& packed) {
-  return json::serialize(json::object{
-      {"format", kFormat}, {"request", packed.request}, {"image", ToJson(packed.image)}});
+  return json::serialize(json::object{{"format", kFormat},
+                                      {"request", packed.request},
+                                      {"image", ToJson(packed.image)},
+                                      {"named", packed.named}});
 }
 
 Result<Packed> DecodePacked(std::string_view text) try {
@@ -241,6 +243,8 @@ Result<Packed> DecodePacked(std::string_view text) try {
   Packed packed;
   FromJson(value.at("request"), packed.request);
   FromJson(value.at("image"), packed.image);
+  if (const json::value* named = value.as_object().if_contains("named"))
+    FromJson(*named, packed.named);
   return packed;
 } catch (const std::exception& exception) {
   return Fail(Code::kInternal, fmt::format("a pack's record is damaged: {}", exception.what()));

@@ -38,10 +38,11 @@ struct Record {
   std::optional<double> ready_timeout;
 };
 
-// A finished PackDiff, kept for a repeat.
+// A PackDiff whose image is made, kept for a repeat.
 struct Packed {
   std::string request;  // The name, as it was asked for.
   ImageInfo image;
+  bool named = true;  // Else the name may not lead to the image yet.
 };
 
 std::string EncodeRecord(const Record& record);

@@ -36,9 +36,11 @@ Task<> Sandboxes::Recover() {
   DSEC_CO_TRY(co_await steward_.Recover());
   DSEC_CO_TRY(MakeDir(AT_FDCWD, JournalPath(""), 0700));
   DSEC_CO_TRY(co_await RecoverRecords());
+  DSEC_CO_TRY(RecoverDrafts());
   std::vector<std::shared_ptr<Sandbox>> paused;
   for (const auto& [id, sandbox] : live_) {
     NoticeIfLost(*sandbox);
+    RecoverResume(*sandbox);
     Schedule(*sandbox);
     if (Paused(*sandbox)) paused.push_back(sandbox);
   }
@@ -53,6 +55,17 @@ Task<> Sandboxes::Recover() {
              ended_journals_.Run([this](const std::string& id) { return live_.contains(id); }));
   log::Info("recovered", {{"node", name_}, {"sandboxes", std::ssize(live_)}});
   co_return Ok();
+}
+
+Result<> Sandboxes::RecoverDrafts() {
+  DSEC_TRY(MakeDir(AT_FDCWD, DraftPath(""), 0700));
+  DSEC_LET(const auto ids, ListDir(AT_FDCWD, DraftPath("")));
+  for (const std::string& id : ids) {
+    const std::string draft = DraftPath(id);
+    DSEC_TRY(live_.contains(id) ? Sys(rename(draft.c_str(), JournalPath(id).c_str()), "move", draft)
+                                : RemoveTree(AT_FDCWD, draft));
+  }
+  return {};
 }
 
 Task<> Sandboxes::RecoverRecords() {

@@ -25,13 +25,15 @@ Sandboxes::Sandboxes(Loop& loop, Backend& backend, Egress& egress, ImageService&
       gathering_("places within node.max_sandboxes", 1, host_.settings.node.max_queued_creates) {
   host_.on_lost = [this](Sandbox& sandbox) { EndSoon(sandbox, SandboxState::kLost, kGuestGone); };
   host_.on_deadlines_moved = [this](Sandbox& sandbox) { Schedule(sandbox); };
-  host_.on_changed = [this](Sandbox& sandbox) {
-    host_.loop.Start("store a record", RememberIfLive(sandbox.record.info.id));
-  };
+  host_.on_changed = [this](Sandbox& sandbox) { SettleSoon(sandbox); };
 }
 
 std::string Sandboxes::JournalPath(const std::string& id) const {
   return host_.settings.server.data_dir + "/journals/" + id;
+}
+
+std::string Sandboxes::DraftPath(const std::string& id) const {
+  return host_.settings.server.data_dir + "/starting/" + id;
 }
 
 std::shared_ptr<Sandbox> Sandboxes::Admit(Record record, Place place) {
@@ -128,8 +130,12 @@ Task<> Sandboxes::Lose(std::string id, std::string reason) {
     if (Alive(*sandbox)) Mark(*sandbox, SandboxState::kLost, reason);
     ending.push_back(sandbox);
   }
-  for (const std::shared_ptr<Sandbox>& sandbox : ending) DSEC_CO_TRY(co_await Bury(sandbox));
-  co_return Ok();
+  Result<> outcome;
+  for (const std::shared_ptr<Sandbox>& sandbox : ending) {
+    Result<> settled = co_await Settle(sandbox);
+    if (outcome) outcome = std::move(settled);
+  }
+  co_return outcome;
 }
 
 Task<SandboxInfo> Sandboxes::Stop(SandboxRef ref) {
@@ -137,7 +143,7 @@ Task<SandboxInfo> Sandboxes::Stop(SandboxRef ref) {
   if (!sandbox) co_return co_await Get(ref);
   NoticeIfLost(*sandbox);
   if (Alive(*sandbox)) Mark(*sandbox, SandboxState::kStopped, "the caller stopped it");
-  DSEC_CO_TRY(co_await Bury(sandbox));
+  DSEC_CO_TRY(co_await Settle(sandbox));
   co_return sandbox->record.info;
 }
 
@@ -194,7 +200,42 @@ void Sandboxes::Mark(Sandbox& sandbox, SandboxState state, std::string reason) {
   write(NameOf(state), {{"sandbox", info.id}, {"reason", info.reason}});
 }
 
-// Safe to repeat, which a second stop does if the first one failed.
+Task<> Sandboxes::Settle(std::shared_ptr<Sandbox> sandbox) {
+  const auto listed = live_.find(sandbox->record.info.id);
+  if (listed == live_.end() || listed->second != sandbox) co_return Ok();
+  Task<> step = Alive(*sandbox) ? Remember(*sandbox) : Bury(sandbox);
+  const Result<> settled = co_await std::move(step);
+  if (settled) co_return Ok();
+  unsettled_.insert(sandbox);
+  if (!std::exchange(settling_, true)) host_.loop.Start("store records", KeepSettling());
+  co_return settled;
+}
+
+// One that is still being created is its maker's to store or remove.
+void Sandboxes::SettleSoon(const Sandbox& sandbox) {
+  if (const auto found = live_.find(sandbox.record.info.id); found != live_.end()) {
+    host_.loop.Start("store a record", Settle(found->second));
+  }
+}
+
+Task<> Sandboxes::KeepSettling() {
+  constexpr double kLongestPause = 30;
+  for (double pause = 0.5; !unsettled_.empty(); pause = std::min(2 * pause, kLongestPause)) {
+    co_await Sleep(pause);
+    const auto again = std::exchange(unsettled_, {});
+    Result<> outcome;
+    for (const std::shared_ptr<Sandbox>& sandbox : again) {
+      Result<> settled = co_await Settle(sandbox);
+      if (outcome) outcome = std::move(settled);
+      co_await Sleep(0);
+    }
+    log::IfFailed("store a record", outcome);
+  }
+  settling_ = false;
+  co_return Ok();
+}
+
+// Safe to repeat.
 Task<> Sandboxes::Bury(std::shared_ptr<Sandbox> sandbox) {
   const SandboxInfo& info = sandbox->record.info;
   const StateStore::Key ended = KeyOf(info, kEnded);
@@ -204,6 +245,7 @@ Task<> Sandboxes::Bury(std::shared_ptr<Sandbox> sandbox) {
   }
   const Result<bool> gathered = co_await GatherEvents(*sandbox, true);
   if (!gathered) log::IfFailed("gather a sandbox's events", Fail(gathered.error()));
+  log::IfFailed("move a new journal", sandbox->journal.StartListing());
   sandbox->record.had_journal |= ended_journals_.Keep(info.id) > 0;
   const Result<> recorded = co_await host_.store.Put(ended, EncodeRecord(sandbox->record),
                                                      host_.settings.node.keep_ended);
@@ -220,10 +262,7 @@ Task<> Sandboxes::Bury(std::shared_ptr<Sandbox> sandbox) {
 
 void Sandboxes::EndSoon(Sandbox& sandbox, SandboxState state, std::string reason) {
   Mark(sandbox, state, std::move(reason));
-  // One that is still being created is its maker's to remove.
-  if (const auto found = live_.find(sandbox.record.info.id); found != live_.end()) {
-    host_.loop.Start("end a sandbox", Bury(found->second));
-  }
+  SettleSoon(sandbox);
 }
 
 void Sandboxes::NoticeIfLost(Sandbox& sandbox) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -92,7 +93,10 @@ class Sandboxes {
   // Fails if the caller is a worker of this node that has ended, so that it leaves nothing behind.
   Result<> CheckWorker(const Caller& caller) const;
   std::string JournalPath(const std::string& id) const;
+  // Of the journal of a sandbox that is not published.
+  std::string DraftPath(const std::string& id) const;
   Task<> RecoverRecords();
+  Result<> RecoverDrafts();
   std::vector<SandboxInfo> ListLive(const Caller& caller, const SandboxFilter& filter);
   Task<std::optional<Record>> Find(SandboxRef ref);
   Task<SandboxInfo> Build(SandboxRef ref, SandboxSpec spec);
@@ -119,12 +123,15 @@ class Sandboxes {
   Task<> RecoverNetworks();
   void WatchRelayFor(const Sandbox& sandbox);
   Task<> WatchRelay();
-  Task<> RememberIfLive(std::string id);
   // Into its record; false if nothing was new. The `last` time also ends its network.
   Task<bool> GatherEvents(Sandbox& sandbox, bool last);
 
-  // Takes the sandbox out of service at once; Bury completes that.
+  // Takes the sandbox out of service at once; Settle completes that.
   void Mark(Sandbox& sandbox, SandboxState state, std::string reason);
+  // Stores a listed sandbox's record, or buries it if it has ended. What fails is tried again.
+  Task<> Settle(std::shared_ptr<Sandbox> sandbox);
+  void SettleSoon(const Sandbox& sandbox);
+  Task<> KeepSettling();
   Task<> Bury(std::shared_ptr<Sandbox> sandbox);
   void EndSoon(Sandbox& sandbox, SandboxState state, std::string reason);
   void NoticeIfLost(Sandbox& sandbox);
@@ -149,6 +156,8 @@ class Sandboxes {
                 INT64_MAX};
   std::unordered_map<std::string, std::shared_ptr<Sandbox>> live_;
   std::unordered_map<std::string, std::weak_ptr<Sandbox>> workers_;  // By their key's hash.
+  std::set<std::shared_ptr<Sandbox>> unsettled_;
+  bool settling_ = false;
   Holdings held_;
   Turns creating_;
   bool watching_relay_ = false;

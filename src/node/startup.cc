@@ -38,28 +38,41 @@ Task<> RequireService(const Use& box, const SandboxSpec& spec) {
                  "the start command ended with " + LastWords(*ended, spec.secrets));
 }
 
+// The first seconds for which the node keeps the sandbox waiting are given back, so that a short
+// ready_timeout on a busy node still ends in the workload's own answer.
 Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool has_service) {
   constexpr double kLongestPause = 0.25;
+  constexpr double kMostGivenBack = 2;
   const double patience = spec.ready_timeout.value_or(box->host.settings.sandbox.ready_timeout);
   DSEC_CO_LET(const auto guard, LayerGuard::Open(*box));
-  const double deadline = SteadyTime() + patience;
-  std::string last_words;
+  const double start = SteadyTime();
   double stalled = 0;
-  for (double pause = 0.005; SteadyTime() < deadline;
+  const auto left = [&] {
+    return start + patience + std::min(stalled, kMostGivenBack) - SteadyTime();
+  };
+  std::string last_words;
+  // However short the time, it is asked once.
+  for (double pause = 0.005; last_words.empty() || left() > 0;
        pause = std::min(pause * 1.5, kLongestPause)) {
-    probe.timeout = std::max(deadline - SteadyTime(), kLongestPause);
-    DSEC_CO_LET(const CommandResult result, co_await Exec(box, probe));
-    if (result.exit_code == 0) co_return Ok();
-    if (has_service) DSEC_CO_TRY(co_await RequireService(box, spec));
-    if (result.outcome != Outcome::kTimeout || last_words.empty()) {
-      last_words = LastWords(result, spec.secrets);
+    const double asked_at = SteadyTime();
+    probe.timeout = std::max(left(), kLongestPause);
+    const Result<CommandResult> result = co_await Exec(box, probe);
+    if (!result && result.error().code == Code::kStalled) {
+      stalled += SteadyTime() - asked_at;
+      if (left() > 0) continue;
     }
-    stalled += result.stalled;
-    co_await Sleep(std::min(pause, deadline - SteadyTime()));
+    if (!result) co_return Fail(result.error());
+    if (result->exit_code == 0) co_return Ok();
+    if (has_service) DSEC_CO_TRY(co_await RequireService(box, spec));
+    if (result->outcome != Outcome::kTimeout || last_words.empty()) {
+      last_words = LastWords(*result, spec.secrets);
+    }
+    stalled += result->stalled;
+    co_await Sleep(std::min(pause, left()));
   }
   // The start command may have been waiting while no probe ran.
   const double most_stalled = patience * box->host.settings.node.max_stall_share;
-  const LayerWaits waits = guard->WaitsBetween(deadline - patience, SteadyTime());
+  const LayerWaits waits = guard->WaitsBetween(start, SteadyTime());
   DSEC_CO_TRY(guard->Check());
   if (waits.total > most_stalled || waits.stuck > kLongestPause) {
     co_return Fail(Code::kLayerUnavailable,
@@ -67,7 +80,7 @@ Task<> AwaitReady(const Use& box, const SandboxSpec& spec, Command probe, bool h
                                "layers waited for the store for {:.3f} s",
                                patience, waits.total));
   }
-  const bool crowded = stalled > most_stalled;
+  const bool crowded = stalled - kMostGivenBack > most_stalled;
   co_return Fail(crowded ? Code::kStalled : Code::kNotReady,
                  fmt::format("the ready command did not pass within {} s{}; it last ended with {}",
                              patience, crowded ? " on a crowded node" : "", last_words));

@@ -32,6 +32,11 @@ bool IsIdle(const Sandbox& box) {
                          box.place.ticket->load.CpuDemand() < kBarelyRunning);
 }
 
+// Its guest has said that no process is left, and no request has come since before `time`.
+bool IsEmptySince(const Sandbox& box, double time) {
+  return !IsMachine(box) && !box.layers.residents && box.uses == 0 && box.idle_since < time;
+}
+
 }  // namespace
 
 Task<> Steward::Recover() {
@@ -107,6 +112,10 @@ Task<> Steward::Sample() {
     tenant->load.Note(time, cpu, memory, !tenant->complete && !tenant->paused);
     if (usage) tenant->load.NoteUsage(time, *usage);
     host_.admission.Learn(*tenant);
+    if (IsEmptySince(*due[i], start) && tenant->load.CpuDemand() == 0) {
+      const double trusted_at = time + host_.settings.memory.trust_after - tenant->load.Age(time);
+      tenant->load.Rest(tenant->complete || tenant->paused ? kForever : trusted_at);
+    }
     NoteSwap(*due[i], memory.swap);
     due[i]->drained &= memory.anonymous < kWorthTaking;
   }
@@ -115,9 +124,15 @@ Task<> Steward::Sample() {
 
 Task<> Steward::StoreForecasts() {
   auto changes = host_.admission.Knowledge().TakeChanges();
-  for (auto& [name, value] : changes) {
+  constexpr size_t kWritesInATurn = 256;
+  for (size_t writes = 0; auto& [name, value] : changes) {
+    if (++writes % kWritesInATurn == 0) co_await Sleep(0);
     const StateStore::Key key{name.substr(0, name.find('\0')), kForecast, name};
-    DSEC_CO_TRY(co_await host_.store.Put(key, std::move(value), kKeepForecasts));
+    if (value.empty()) {
+      DSEC_CO_TRY(co_await host_.store.Delete(key));
+    } else {
+      DSEC_CO_TRY(co_await host_.store.Put(key, std::move(value), kKeepForecasts));
+    }
   }
   co_return Ok();
 }

@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -69,6 +70,51 @@ def test_a_timeout_behind_the_latency_class_is_a_platform_fault(node):
     assert caught.value.fault == "platform"
     # This one wanted no CPU, so the crowd is not why it ran out of time.
     assert box.exec(["sleep", "999"], timeout=scaled(2)).outcome == "timeout"
+
+
+@pytest.mark.containers_only("a machine would take minutes to start behind the crowd")
+def test_a_short_ready_timeout_is_a_stall_only_if_the_wait_lasts(node):
+    crowd(node, "latency")
+    work = "i=0; while [ $i -lt 2000 ]; do i=$((i + 1)); done; false"
+    with pytest.raises(dsec.NotReadyError):
+        node.create("busybox", memory_mb=64, ready=work, ready_timeout=0.001)
+    with pytest.raises(dsec.StalledError):
+        node.create("busybox", memory_mb=64, ready=SPIN, ready_timeout=0.5)
+
+
+@pytest.mark.containers_only("it starts no sandbox")
+def test_no_group_so_outweighs_best_effort_that_a_busy_host_would_starve_it(private_server):
+    """Linux divides the tree's weight among CPUs by load, and an idle group weighs 3 shares."""
+    tops = private_server(busybox=False).cgroups()
+    shares = [
+        int(file.read_text()) * unit
+        for top in tops
+        for name, unit in (("cpu.shares", 1), ("cpu.weight", 10.24))
+        for file in top.glob(f"*/{name}")
+    ]
+    assert 3 < max(shares) <= 3 * 400
+
+
+@pytest.mark.containers_only("machines start on threads of their own")
+def test_a_burst_leaves_a_cpu_to_a_latency_sandbox(private_server):
+    server = private_server("[node]\nspare_cells = 0")
+    client = server.client()
+    client.create("busybox", qos="latency", memory_mb=64)
+    top = server.cgroups()[-1]
+    file = "pids.max" if len(server.cgroups()) > 1 else "work/pids.max"
+
+    def being_built():
+        # A cell gets its limits last. All are listed first, so the count is never too high.
+        limits = [cell / file for cell in top.glob("best_effort/*-*")]
+        return sum(not limit.exists() or limit.read_text() == "max\n" for limit in limits)
+
+    most = 0
+    with ThreadPoolExecutor() as pool:
+        burst = pool.submit(client.create_many, 40, "busybox", memory_mb=64)
+        while not burst.done():
+            most = max(most, being_built())
+    assert len(burst.result()) == 40
+    assert most <= max(CPUS - 1, 1)
 
 
 def test_the_server_answers_while_both_classes_want_everything(node, backend):

@@ -4,6 +4,7 @@ import filecmp
 import os
 import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -181,12 +182,18 @@ def test_a_second_download_does_not_follow_a_link_from_the_first(box, tmp_path):
 
 def test_large_transfers_take_flat_memory(private_server, tmp_path):
     server = private_server()
+
+    def server_peak_mb():
+        status = Path(f"/proc/{server.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
     (tmp_path / "in").mkdir()
     with (tmp_path / "in/big").open("wb") as file:
         for index in range(150):
             file.write(bytes([index]) * MIB)
     with server.client() as client, client.create("busybox") as box:
-        before = server.memory_mb()
+        Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Resets its peak.
+        before = server_peak_mb()
         tracemalloc.start()
         try:
             box.upload(tmp_path / "in", "/data")
@@ -196,7 +203,7 @@ def test_large_transfers_take_flat_memory(private_server, tmp_path):
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        assert server.memory_mb() < before + 64
+        assert server_peak_mb() < before + 64
     assert peak < 16 * MIB
     assert filecmp.cmp(tmp_path / "in/big", tmp_path / "out/big", shallow=False)
 

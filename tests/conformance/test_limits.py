@@ -41,6 +41,7 @@ def test_another_commands_oom_is_not_blamed_on_a_bystander(create):
 def test_memory_is_limited_for_all_processes_together(create):
     box = create(memory_mb=128)
     hold = 'python3 -c \'import time; a = b"x" * (80 << 20); time.sleep(1); print("held")\''
+    assert box.exec(hold).stdout == "held\n"
     assert box.exec(f"{hold} & {hold} & wait").stdout.count("held") < 2
 
 

@@ -202,7 +202,7 @@ def test_nothing_is_left_behind(private_server):
         box.verify(None, "dsec-subject sleep 99 & nc 127.0.0.1 80", mode="black_box", ports=[80])
 
     def holdings():
-        names = ("pool", "memory", "guests", "journals")
+        names = ("pool", "memory", "guests", "journals", "starting")
         folders = [f"/proc/{server.pid}/root{server.data_dir}/{name}" for name in names]
         return (
             server.cgroup_count(),

@@ -204,6 +204,7 @@ def test_grading_starts_over_after_a_restart(private_server):
         assert grading.result().reward == 1
     eventually(lambda: len(server.guest_pids()) == 1, what="both graders to go")
     assert len(os.listdir(server.data_dir / "journals")) == 1
+    assert os.listdir(server.data_dir / "starting") == []
 
 
 @pytest.mark.parametrize("prefix", ["", "dsec-subject "])

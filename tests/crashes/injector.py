@@ -90,6 +90,21 @@ class Watch:
         return self._fault
 
 
+class _Outage:
+    """Strikes every step that `chosen` accepts."""
+
+    def __init__(self, fault, chosen):
+        self.strikes = 0
+        self._fault, self._chosen = fault, chosen
+
+    def meets(self, call, target, _file):
+        step = Step(call, target)
+        if not (step.can_meet(self._fault) and self._chosen(step)):
+            return None
+        self.strikes += 1
+        return self._fault
+
+
 class Injector:
     """Attaches itself to a server that has yet to start. Close it after the server."""
 
@@ -110,9 +125,15 @@ class Injector:
         self._thread.join()
         self._listener.close()
 
-    @contextlib.contextmanager
     def watching(self, victim=None, fault=None):
-        self._watch = Watch(victim, fault)
+        return self._under(Watch(victim, fault))
+
+    def failing(self, fault, chosen=lambda _: True):
+        return self._under(_Outage(fault, chosen))
+
+    @contextlib.contextmanager
+    def _under(self, watch):
+        self._watch = watch
         try:
             yield self._watch
         finally:
@@ -146,7 +167,7 @@ class Injector:
         if through := re.fullmatch(r"/proc/self/fd/(\d+)/?(.*)", path):
             fd, path = through.groups()
         if not path.startswith("/"):
-            with contextlib.suppress(OSError):  # The server has just been killed.
+            with contextlib.suppress(OSError, AttributeError):  # The server has just been killed.
                 path = os.path.join(os.readlink(f"/proc/{self._server.pid}/fd/{fd}"), path)
         return os.path.normpath(path.replace(" (deleted)", ""))
 

@@ -97,6 +97,8 @@ class Resume(Pause):
 
 
 class Pack(_OnSandbox):
+    named = None
+
     def __init__(self, rig):
         super().__init__(rig)
         self.box.write("/packed", content_of("packed"))
@@ -106,8 +108,11 @@ class Pack(_OnSandbox):
 
     def check_interrupted(self):
         eventually(lambda: self.rig.frozen() == 0, what="it to be thawed")
+        self.named = self.rig.images().get("packed:latest")
+        output(self.box, "touch /meanwhile")
 
     def check_done(self, answer):
+        assert self.named in (None, answer), "it ran twice"
         assert self.rig.images().get("packed:latest") == answer, "lost"
         with self.client.create("packed") as copy:
             assert copy.read("/packed") == content_of("packed")

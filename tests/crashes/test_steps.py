@@ -58,6 +58,7 @@ def test_every_step(trials, name, fault):
         ("exec", "I/O error", Step("send", "to the guest")),
         ("resume", "full disk", Step("write", "node.db-wal")),
         ("pack", "full disk", Step("write", "node.db-wal")),
+        ("pack", "crash", Step("write", "journals/*")),
     ],
     ids=str,
 )
