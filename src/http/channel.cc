@@ -98,12 +98,14 @@ Task<size_t> Channel::Read(std::span<char> buffer, double seconds) {
     co_return count;
   }
   if (!session_) co_return co_await socket_.Read(buffer, seconds);
+  // A part of a record is no progress, or a client could drip one for hours.
+  const double deadline = SteadyTime() + seconds;
   while (true) {
     ERR_clear_error();
     const int count = SSL_read(session_.get(), buffer.data(), Capped(buffer.size()));
     if (count > 0) co_return count;
     if (SSL_get_error(session_.get(), count) == SSL_ERROR_ZERO_RETURN) co_return 0;
-    DSEC_CO_TRY(co_await AwaitRetry(count, seconds));
+    DSEC_CO_TRY(co_await AwaitRetry(count, deadline - SteadyTime()));
   }
 }
 

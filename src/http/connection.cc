@@ -9,6 +9,7 @@
 
 #include "base/abandon.h"
 #include "base/clock.h"
+#include "base/sockets.h"
 #include "base/text.h"
 
 namespace dsec::http {
@@ -24,6 +25,11 @@ constexpr size_t kBytesPerCall = 4 << 10;
 
 constexpr double kLingerSilence = 10;
 constexpr double kHangUpCheck = 1;
+
+// Silence alone would let a client keep its turn for ever, by a byte now and then.
+constexpr int kSlowestPace = 16 << 10;  // Bytes a second.
+constexpr double kLongestLag = 10;
+constexpr double kLagCheck = 1;
 
 std::string RequestId(std::string_view offered) {
   const auto plain = [](unsigned char c) {
@@ -50,6 +56,8 @@ Task<bool> Connection::ReadHead(double timeout) {
   parser_.Reset();
   responded_ = false;
   stream_head_.reset();
+  others_wait_ = nullptr;
+  silence_ = lag_ = 0;
   if (begin_ == end_ && buffer_.size() > kSmallBuffer) {
     std::string(kSmallBuffer, '\0').swap(buffer_);
     begin_ = end_ = 0;
@@ -96,11 +104,15 @@ Task<std::string> Connection::Read() {
     if (std::exchange(owes_continue_, false) && !responded_) {
       DSEC_CO_TRY(co_await Transmit("HTTP/1.1 100 Continue\r\n\r\n"));
     }
-    const Result<size_t> count = co_await Receive(stall_timeout_);
-    if (!count || *count == 0) {
+    const double since = SteadyTime();
+    const Result<size_t> count = co_await Receive(std::min(stall_timeout_, kLagCheck));
+    if (count ? *count == 0 : count.error().system_error != ETIMEDOUT) {
       co_return Fail(Code::kInvalidArgument,
                      fmt::format("the request's body broke off: {}",
                                  count ? "the client closed" : count.error().message));
+    }
+    if (const Result<> borne = BearWithClient(since, count.value_or(0)); !borne) {
+      co_return Fail("the request's body broke off", borne.error());
     }
   }
 }
@@ -167,10 +179,10 @@ Task<> Connection::Finish() {
 
 // Closing a socket with input unread resets it, which can destroy a response in flight. And many
 // clients read nothing until they have sent everything.
-Task<> Connection::Linger() {
+Task<> Connection::Linger(double seconds) {
   if (parser_.IsDone() && begin_ == end_) co_return Ok();
   channel_.EndOutput();
-  const double deadline = SteadyTime() + stall_timeout_;
+  const double deadline = SteadyTime() + seconds;
   while (SteadyTime() < deadline) {
     begin_ = end_;
     const Result<size_t> count = co_await Receive(kLingerSilence);
@@ -202,17 +214,37 @@ Task<size_t> Connection::Receive(double timeout) {
 }
 
 Task<> Connection::Transmit(std::string_view bytes) {
+  const size_t size = bytes.size();
   // A reader that has timed out once is not waited for again.
-  if (!write_failed_) {
-    const Result<> sent = co_await channel_.Write(bytes, stall_timeout_);
-    write_failed_ = !sent;
+  while (!write_failed_ && !bytes.empty()) {
+    const double since = SteadyTime();
+    const size_t unsent = bytes.size();
+    const Result<> sent = co_await channel_.Write(bytes, std::min(stall_timeout_, kLagCheck));
+    const bool borne = BearWithClient(since, unsent - bytes.size()).has_value();
+    write_failed_ = !sent && (sent.error().system_error != ETIMEDOUT || !borne);
   }
   if (write_failed_) {
+    Reset(channel_.Raw());  // After a close the kernel would keep what is unsent.
     reusable_ = false;
     co_return Fail(Code::kInvalidArgument, "the client stopped reading the response");
   }
-  if (TurnIsOver(bytes.size())) co_await Sleep(0);
+  if (TurnIsOver(size)) co_await Sleep(0);
   co_return Ok();
+}
+
+Result<> Connection::BearWithClient(double since, size_t moved) {
+  const double waited = SteadyTime() - since;
+  silence_ = moved > 0 ? 0 : silence_ + waited;
+  // A wait that was longer than asked for is this process's doing.
+  lag_ += std::min(waited, kLagCheck) - (static_cast<double>(moved) / kSlowestPace);
+  lag_ = std::max(lag_, 0.0);
+  if (silence_ >= stall_timeout_) {
+    return Fail(Code::kInvalidArgument, fmt::format("nothing came for {} s", stall_timeout_));
+  }
+  if (lag_ < kLongestLag || !others_wait_ || !others_wait_()) return {};
+  return Fail(Code::kOverloaded,
+              fmt::format("it fell {} s behind {} KiB a second while others waited for its turn",
+                          kLongestLag, kSlowestPace >> 10));
 }
 
 Result<std::string> Connection::StreamHead() {

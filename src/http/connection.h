@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -22,7 +23,9 @@ class Connection : public Exchange {
   // Ends an exchange whose handler succeeded.
   Task<> Finish();
   // Lets the response reach a client that is still sending. Nothing may follow.
-  Task<> Linger();
+  Task<> Linger(double seconds);
+  // For this exchange: while others wait for what it holds, a client that lags is cut off.
+  void YieldIf(std::function<bool()> others_wait) { others_wait_ = std::move(others_wait); }
 
   bool HasResponded() const { return responded_; }
   bool IsReusable() const { return reusable_; }
@@ -45,6 +48,8 @@ class Connection : public Exchange {
   Result<> ParseBuffered(std::string& body);
   Task<size_t> Receive(double timeout);
   Task<> Transmit(std::string_view bytes);
+  // After each wait for the client, in which `moved` bytes of a body passed: whether to go on.
+  Result<> BearWithClient(double since, size_t moved);
   Result<std::string> StreamHead();
   std::string HeadOf(const Response& response, std::string_view framing);
   bool TurnIsOver(size_t bytes);
@@ -61,6 +66,9 @@ class Connection : public Exchange {
   size_t turn_bytes_ = 0;
   bool write_failed_ = false;
 
+  std::function<bool()> others_wait_;
+  double silence_ = 0;  // Seconds of waiting since the last byte.
+  double lag_ = 0;      // Seconds behind the slowest pace.
   bool owes_continue_ = false;
   bool responded_ = false;
   bool reusable_ = true;

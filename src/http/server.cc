@@ -33,6 +33,11 @@ DescriptorPlan PlanDescriptors(int64_t limit, int64_t max_requests) {
           limit - other_work - requests - spares};
 }
 
+auto CountedIn(int64_t* count) {
+  const auto leave = [](int64_t* counted) { --*counted; };
+  return std::unique_ptr<int64_t, decltype(leave)>(count != nullptr ? &++*count : nullptr, leave);
+}
+
 Task<> HandleSafely(Handler& handler, Connection& connection) {
   const metrics::Counted counted(metrics::All().requests_in_flight);
   Result<> handled;
@@ -108,26 +113,30 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
       NoteEnd(connection.Head());
       if (!refused) co_return Ok();
     }
-    co_return co_await connection.Linger();
+    co_return co_await connection.Linger(spare ? kSparePatience : self->options_.stall_timeout);
   }
 
   Task<> Admit(Handler& handler, Connection& connection, bool spare) {
     if (handler.IsUrgent(connection.Head())) co_return co_await HandleSafely(handler, connection);
     if (handler.Relieves(connection.Head())) {
+      const auto asking = CountedIn(&reliefs_asking_);
+      connection.YieldIf([this] { return reliefs_asking_ > plan_.reliefs; });
       DSEC_CO_LET(const Gate::Pass pass, co_await relief_gate_.Enter(options_.queue_timeout));
       co_return co_await HandleSafely(handler, connection);
     }
-    // Half of the spares are never held for long, and so stay free for refusals and urgent work.
-    if (spare && spares_admitted_ >= plan_.spares / 2) {
+    if (spare && IsShortOfSpares()) {
       co_return Fail(Code::kOverloaded, "the server is short of file descriptors");
     }
-    const auto leave = [](int64_t* count) { --*count; };
-    const std::unique_ptr<int64_t, decltype(leave)> counted(spare ? &++spares_admitted_ : nullptr,
-                                                            leave);
+    const auto admitted = CountedIn(spare ? &spares_admitted_ : nullptr);
+    const auto asking = CountedIn(&requests_asking_);
+    connection.YieldIf([this] { return requests_asking_ > plan_.requests || IsShortOfSpares(); });
     DSEC_CO_LET(const Gate::Pass pass, co_await metrics::Enter(gate_, options_.queue_timeout,
                                                                metrics::All().queued_requests));
     co_return co_await HandleSafely(handler, connection);
   }
+
+  // Half of the spares are never held for long, and so stay free for refusals and urgent work.
+  bool IsShortOfSpares() const { return spares_admitted_ >= plan_.spares / 2; }
 
   Loop& loop_;
   Options options_;
@@ -135,6 +144,8 @@ class Server::Clients : public std::enable_shared_from_this<Clients> {
   std::shared_ptr<const Tls> tls_;
   Gate gate_;
   Gate relief_gate_;
+  int64_t requests_asking_ = 0;  // Those that have a turn or wait for one, like the next.
+  int64_t reliefs_asking_ = 0;
   int64_t spares_used_ = 0;
   int64_t spares_admitted_ = 0;
   Condition spare_freed_;
