@@ -79,7 +79,9 @@ Result<Rule> Rule::Parse(std::string_view text) {
   const bool suffix = host.starts_with("*.");
   rule.host = HostName(host.substr(suffix ? 2 : 0));
   if (rule.host.empty()) {
-    return Malformed(text, "is not a host name in ASCII, *.SUFFIX, an address, a CIDR range or *");
+    return Malformed(text,
+                     "is not a host name (ASCII, up to 253 characters and 63 between dots), "
+                     "*.SUFFIX, an address, a CIDR range or *");
   }
   if (suffix) rule.host.insert(rule.host.begin(), '.');
   return rule;

@@ -61,8 +61,8 @@ class Reader {
     const FileData* file = File(reference.path);
     const std::string name = Quoted(reference.path);
     if (file == nullptr) return Invalid("the archive lacks " + name);
-    if (file->size > kMaxDocumentSize) return Invalid(name + " is too large for a manifest");
-    if (++documents_ > kMaxDocuments) return Invalid("the archive has too many manifests");
+    if (file->size > kMaxDocumentSize) return Invalid(name + " is larger than a manifest's 16 MiB");
+    if (++documents_ > kMaxDocuments) return Invalid("the archive has more than 1024 manifests");
     DSEC_LET(const std::string text, ReadStart(*file, file->size));
     if (!reference.digest.empty()) DSEC_TRY(CheckDigest(name, reference.digest, DigestOf(text)));
     auto document = ParseJson(text);

@@ -43,7 +43,7 @@ Result<std::string> FullName(std::string_view name) {
     return Fail(Code::kInvalidArgument,
                 Quoted(name) +
                     " is not an image name: use words of letters, digits, '_', '.' and '-', joined "
-                    "by '/', in at most 255 characters, then an optional ':TAG'");
+                    "by '/', in at most 255 characters, then an optional ':TAG' of at most 128");
   }
   return std::string(name) + (has_tag ? "" : ":latest");
 }

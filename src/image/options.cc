@@ -18,7 +18,7 @@ Result<Names> CheckPlace(const std::string& at) {
   if (at.empty()) return Names();
   if (!at.starts_with('/')) return refuse("the path must start with \"/\"");
   if (at.size() >= PATH_MAX || at.find('\0') != std::string::npos) {
-    return refuse("the path is too long or holds a NUL byte");
+    return refuse("the path is longer than 4095 bytes or holds a NUL byte");
   }
   auto names = SplitPath(at);
   if (!names) return refuse(names.error().message);
@@ -32,7 +32,7 @@ Result<Names> CheckPlace(const std::string& at) {
 
 Result<> CheckVariable(const std::string& name, const std::string& value) {
   if (name.empty() || name.size() > NAME_MAX || name.find('=') != std::string::npos) {
-    return Fail(Code::kInvalidArgument, "its name is empty, too long or holds \"=\"");
+    return Fail(Code::kInvalidArgument, "its name is empty, longer than 255 bytes or holds \"=\"");
   }
   const std::string both = name + "=" + value;
   if (both.find('\0') != std::string::npos || Utf8Prefix(both) != both.size()) {

@@ -35,10 +35,10 @@ Result<const Node*> Walk(Trail& trail, std::span<const std::string_view> names) 
                      ", which is not in the image");
     }
     if (node == nullptr || node->IsDirectory()) {
-      if (trail.size() > kMaxDepth) return Invalid("the path is too deep");
+      if (trail.size() > kMaxDepth) return Invalid("the path is too deep, past 2048 levels");
       trail.push_back(trail.back().Enter(name));
     } else if (node->IsSymlink()) {
-      if (++links > kMaxLinks) return Invalid("the path runs through too many links");
+      if (++links > kMaxLinks) return Invalid("the path runs through too many links, more than 40");
       if (node->attributes.target.starts_with('/')) trail.resize(1);
       const Names target = Split(node->attributes.target, '/');
       pending.insert(pending.end(), target.rbegin(), target.rend());

@@ -70,7 +70,7 @@ Result<Entry> EntryOf(archive_entry* header) {
       attributes.mode |= ACCESSPERMS;
       attributes.target = TextOf(archive_entry_symlink(header));
       if (attributes.target.empty() || attributes.target.size() >= kBlockSize) {
-        return Invalid("its link target is empty or too long");
+        return Invalid("its link target is empty or longer than 4095 bytes");
       }
       break;
     case S_IFCHR:

@@ -119,7 +119,8 @@ Result<> ReadXattrs(archive_entry* entry, Attributes& attributes, Xattrs& marks)
   for (const auto& [key, bytes] : xattrs) {
     total += key.size() + bytes.size() + 8;
     if (key.size() > XATTR_NAME_MAX || bytes.size() > kMaxValueSize || total > kMaxTotalSize) {
-      return Invalid("its xattr " + Quoted(key) + " is too large");
+      return Invalid("its xattr " + Quoted(key) +
+                     " is past the 255 bytes of a name, 65535 of a value or 128 KiB of all");
     }
   }
   return {};

@@ -13,7 +13,8 @@ namespace {
 // Linux's limit on one variable, and a bound on all that leaves room for arguments.
 constexpr size_t kMaxVariable = (128 << 10) - 2;
 constexpr size_t kMaxEnvironment = 1 << 20;
-constexpr size_t kMaxName = 256;  // Of a job or a label.
+constexpr size_t kMaxVariables = 4096;  // Setting each one searches the others.
+constexpr size_t kMaxName = 256;        // Of a job or a label.
 
 Failure Invalid(std::string message) { return Fail(Code::kInvalidArgument, std::move(message)); }
 
@@ -25,6 +26,10 @@ Result<> CheckText(std::string_view name, std::string_view text, size_t most) {
 }
 
 Result<> CheckVariables(std::string_view what, const StringMap& variables) {
+  if (variables.size() > kMaxVariables) {
+    return Fail(Code::kLimitExceeded,
+                fmt::format("{} has more than {} variables", what, kMaxVariables));
+  }
   size_t total = 0;
   for (const auto& [name, value] : variables) {
     // In a secret, the part after "=" may be the value.

@@ -54,7 +54,7 @@ Result<std::string> Tokens::FindSigner(const LocalNode& node, std::string_view m
   if (http::FindHeader(query, "path").size() + http::FindHeader(query, "username").size() +
           expiry.size() >
       kLongestPath) {
-    return Fail(Code::kInvalidArgument, "the path is too long");
+    return Fail(Code::kInvalidArgument, "the path, user and expiry are longer than 4096 bytes");
   }
   if (!expiry.empty() && static_cast<double>(ParseInt(expiry).value_or(0)) < WallTime()) {
     return Fail(Code::kUnauthenticated, "the signature is already expired");

@@ -35,7 +35,9 @@ Result<std::string> KeyOf(const http::Request& request, const native::Query& que
   }
   constexpr std::string_view kBearer = "Bearer ";
   const std::string_view header = request.Header("Authorization");
-  if (key.empty() && header.starts_with(kBearer)) key = Trim(header.substr(kBearer.size()));
+  if (key.empty() && http::EqualIgnoringCase(header.substr(0, kBearer.size()), kBearer)) {
+    key = Trim(header.substr(kBearer.size()));
+  }
   if (key.empty()) return Fail(Code::kUnauthenticated, "no API key: add ?key=KEY to the URL");
   return key;
 }

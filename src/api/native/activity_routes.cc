@@ -1,5 +1,4 @@
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 
@@ -14,11 +13,8 @@ namespace {
 using metrics::Activity;
 
 Result<double> ReadSince(const Query& query) {
-  const std::string text = query.Text("since");
-  double since = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), since);
-  const bool whole = error == std::errc() && end == text.data() + text.size();
-  if (text.empty() || (whole && std::isfinite(since) && since >= 0)) return since;
+  const Result<std::optional<double>> since = query.Number("since");
+  if (since && since->value_or(0) >= 0) return since->value_or(0);
   return Fail(Code::kInvalidArgument, "the parameter since must be a time in seconds since 1970");
 }
 

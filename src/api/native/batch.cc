@@ -57,7 +57,11 @@ class Batch {
     const IndexedWork each = [&](size_t place) {
       return undo_ ? Undo(feed, indexes_[place]) : Make(feed, indexes_[place]);
     };
-    DSEC_CO_TRY(co_await FanOut(call_.GetLoop(), indexes_.size(), work_.at_once, each));
+    // Each create under way has its own copies of the request.
+    constexpr int64_t kMostCopied = 16 << 20;
+    const auto at_once =
+        static_cast<int>(std::clamp<int64_t>(kMostCopied / std::ssize(json_), 1, work_.at_once));
+    DSEC_CO_TRY(co_await FanOut(call_.GetLoop(), indexes_.size(), at_once, each));
     co_return ResultLine().Finish();
   }
 

@@ -26,6 +26,33 @@ Failure BadJson(const json::error_code& status, uint64_t offset, const ServerSet
               fmt::format("the body is not valid JSON: {} at byte {}", status.message(), offset));
 }
 
+// Two bytes of JSON can make a value, which then takes dozens in memory.
+constexpr int64_t kMostValues = 1'000'000;
+
+// Counts the members and elements in JSON that arrives in pieces, which Boost's parser cannot.
+class ValueCounter {
+ public:
+  int64_t Add(std::string_view piece) {
+    for (const char c : piece) {
+      if (in_string_) {
+        in_string_ = escaped_ || c != '"';
+        escaped_ = !escaped_ && c == '\\';
+      } else if (c > ' ') {
+        if (expects_value_ && c != ']' && c != '}') ++count_;
+        expects_value_ = c == ',' || c == '[' || c == '{';
+        in_string_ = c == '"';
+      }
+    }
+    return count_;
+  }
+
+ private:
+  int64_t count_ = 0;
+  bool expects_value_ = false;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
 }  // namespace
 
 Task<std::string> HeadedBody::Line::Read() {
@@ -51,11 +78,16 @@ Task<json::object> ReadObject(JsonBody body) {
   options.max_depth = body.settings.max_json_depth;
   json::stream_parser parser({}, options);
   json::error_code status;
+  ValueCounter values;
   uint64_t size = 0;
   while (true) {
     DSEC_CO_LET(const std::string piece, co_await body.bytes.Read());
     if (piece.empty()) break;
     if (size + piece.size() > limit) co_return TooLarge(body.settings);
+    if (values.Add(piece) > kMostValues) {
+      co_return Fail(Code::kLimitExceeded,
+                     fmt::format("the JSON body has more than {} values", kMostValues));
+    }
     size += parser.write(piece, status);
     if (status) co_return BadJson(status, size, body.settings);
   }

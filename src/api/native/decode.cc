@@ -22,7 +22,6 @@ Result<SandboxSpec> ConvertSandboxSpec(const json::object& object) {
   Fields fields(object);
   fields.Optional("op_id", spec.op_id)
       .Required("image", spec.image)
-      .Optional("layers", spec.layers)
       .Optional("backend", spec.backend)
       .Optional("cpus", spec.cpus)
       .Optional("memory_mb", spec.memory_mb)
@@ -42,6 +41,7 @@ Result<SandboxSpec> ConvertSandboxSpec(const json::object& object) {
       .Optional("secrets", spec.secrets)
       .Optional("ready", spec.ready)
       .Optional("ready_timeout", spec.ready_timeout);
+  ReadLayers(fields, "layers", spec.layers);
   ReadContext(fields, spec.context);
   ReadStart(fields, spec.start, spec.start_image_command);
   DSEC_TRY(fields.Finish());
@@ -157,7 +157,10 @@ Task<bool> ReadDryRun(JsonBody body) {
 Task<std::vector<std::string>> ReadDiffIds(JsonBody body) {
   DSEC_CO_LET(const json::object object, co_await ReadObject(body));
   std::vector<std::string> diff_ids;
-  DSEC_CO_TRY(Fields(object).Required("diff_ids", diff_ids).Finish());
+  Fields fields(object);
+  if (!fields.IsPresent("diff_ids")) fields.NoteMissing("diff_ids");
+  ReadLayers(fields, "diff_ids", diff_ids);
+  DSEC_CO_TRY(fields.Finish());
   co_return diff_ids;
 }
 

@@ -31,7 +31,6 @@ void ReadProgram(Fields& fields, Program& program, CallLimits& limits) {
       .Optional("language", program.language)
       .Optional("backend", program.backend)
       .Optional("image", program.image)
-      .Optional("layers", program.layers)
       .Optional("env", program.env)
       .Optional("network", program.network)
       .Optional("timeout", limits.timeout)
@@ -40,6 +39,7 @@ void ReadProgram(Fields& fields, Program& program, CallLimits& limits) {
       .Optional("max_output", limits.max_output)
       .Optional("compile_timeout", program.compile_limits.timeout)
       .Optional("compile_memory_mb", program.compile_limits.memory_mb);
+  ReadLayers(fields, "layers", program.layers);
   if (const json::value* files = fields.Find("files")) {
     fields.Note(ConvertFiles(*files, program.files));
   }

@@ -35,7 +35,7 @@ Failure WrongType(std::string_view name, std::string_view wanted, const json::va
   if (value.is_array()) found = "an array";
   if (value.is_object()) found = "an object";
   return Fail(Code::kInvalidArgument,
-              fmt::format("field \"{}\" must be {}, not {}", name, wanted, found));
+              fmt::format("field \"{:.200}\" must be {}, not {}", name, wanted, found));
 }
 
 Result<> Convert(const json::value& value, std::string_view name, std::string& out) {
@@ -152,6 +152,15 @@ void Fields::NoteMissing(std::string_view name) {
 
 void ReadContext(Fields& fields, ProcessContext& context) {
   fields.Optional("cwd", context.cwd).Optional("env", context.env).Optional("user", context.user);
+}
+
+void ReadLayers(Fields& fields, std::string_view name, std::vector<std::string>& layers) {
+  // Repeats count once towards image.max_layers, but each is looked up.
+  constexpr size_t kMostNamed = 1000;
+  fields.Optional(name, layers);
+  if (layers.size() <= kMostNamed) return;
+  fields.Note(Fail(Code::kLimitExceeded,
+                   fmt::format("field \"{}\" has more than {} names", name, kMostNamed)));
 }
 
 void ReadStart(Fields& fields, std::optional<CommandLine>& command, bool& usual) {

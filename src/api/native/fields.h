@@ -72,6 +72,7 @@ class Fields {
 };
 
 void ReadContext(Fields& fields, ProcessContext& context);
+void ReadLayers(Fields& fields, std::string_view name, std::vector<std::string>& layers);
 // The member "start" is a command, or else says whether to run the `usual` one.
 void ReadStart(Fields& fields, std::optional<CommandLine>& command, bool& usual);
 

@@ -25,12 +25,12 @@ Result<VerifySpec> ConvertVerifySpec(const json::object& object) {
       .Optional("timeout", spec.timeout)
       .Optional("take", spec.take)
       .Optional("protect", spec.protect)
-      .Optional("layers", spec.layers)
       .Optional("hooks", spec.hooks)
       .Optional("must_pass", spec.must_pass)
       .Optional("network", spec.network)
       .Optional("ready", spec.ready)
       .Optional("ready_timeout", spec.ready_timeout);
+  ReadLayers(fields, "layers", spec.layers);
   ReadContext(fields, spec.context);
   ReadStart(fields, spec.start, spec.start_as_original);
   if (const json::value* ports = fields.Find("ports")) {

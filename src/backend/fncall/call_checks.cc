@@ -13,6 +13,8 @@ namespace dsec::fncall {
 namespace {
 
 constexpr double kLongest = 86400;
+constexpr size_t kMostVariables = 4096;  // As in a sandbox, like the next.
+constexpr size_t kLargestEnvironment = 1 << 20;
 
 Failure Refuse(std::string message) { return Fail(Code::kInvalidArgument, std::move(message)); }
 
@@ -28,7 +30,8 @@ Result<Number> Within(std::string_view prefix, std::string_view name, Number val
 
 Result<> CheckPath(std::string_view what, const std::string& path) {
   if (path.empty() || path.size() >= PATH_MAX || path.find('\0') != std::string::npos) {
-    return Refuse(fmt::format("a path in {} is empty, too long or holds a NUL byte", what));
+    return Refuse(
+        fmt::format("a path in {} is empty, longer than 4095 bytes or holds a NUL byte", what));
   }
   return {};
 }
@@ -44,14 +47,18 @@ Result<> CheckProgram(const Program& program, const std::string& code_file) {
       return Refuse(fmt::format("files holds \"{}\", which is where the code goes", code_file));
     }
   }
+  size_t size = 0;
   for (const auto& [name, value] : program.env) {
+    size += name.size() + value.size();
     const bool has_nul = (name + value).find('\0') != std::string::npos;
     if (name.empty() || has_nul || name.find('=') != std::string::npos) {
       return Refuse(fmt::format("env[\"{:.64}\"] has no name, \"=\" in its name, or a NUL byte",
                                 name.c_str()));
     }
   }
-  return {};
+  if (program.env.size() <= kMostVariables && size <= kLargestEnvironment) return {};
+  return Fail(Code::kLimitExceeded, fmt::format("env has at most {} variables, of {} bytes in all",
+                                                kMostVariables, kLargestEnvironment));
 }
 
 Result<Job> JobWithin(const CallLimits& limits, std::string_view prefix, double usual_timeout,

@@ -125,7 +125,7 @@ Result<std::string> Expander::TakeVariable() {
   const std::string* value = lookup_(name);
   DSEC_TRY(Spend(value != nullptr ? value->size() : 0));
   if (!braced || Take('}')) return value != nullptr ? *value : "";
-  if (depth_ == kMaxNesting) return BadWord("variables are nested too deeply");
+  if (depth_ == kMaxNesting) return BadWord("variables are nested too deeply, past 32 levels");
   ++depth_;
   auto modified = TakeModified(name);
   --depth_;

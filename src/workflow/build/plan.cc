@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "workflow/build/expand.h"
@@ -149,8 +150,7 @@ class Planner {
   Result<Origin> Need(Result<Origin> origin, int line) {
     if (!origin) return AtLine(line, origin.error());
     if (origin->stage) plan_.stages[*origin->stage].needed = true;
-    if (!origin->image.empty() &&
-        std::ranges::count(plan_.images, origin->image, &OutsideImage::reference) == 0) {
+    if (!origin->image.empty() && needed_images_.insert(origin->image).second) {
       plan_.images.push_back({origin->image, line});
     }
     return origin;
@@ -158,6 +158,7 @@ class Planner {
 
   const BuildSpec& spec_;
   Plan plan_;
+  std::set<std::string> needed_images_;
   Expander expander_;
 };
 

@@ -47,7 +47,8 @@ Failure NotATar(archive* tar) {
                           reason != nullptr ? reason : "it cannot be read"));
 }
 
-Result<> AddAnswer(archive* tar, archive_entry* entry, Answers& answers) {
+Result<> AddAnswer(archive* tar, archive_entry* entry, Answers& answers,
+                   const std::stop_token& stop) {
   const int64_t size = archive_entry_size(entry);
   if (archive_entry_filetype(entry) != AE_IFREG || size < kShortestAnswer) return {};
   // A sparse entry can claim any size at no cost to its sender.
@@ -58,7 +59,7 @@ Result<> AddAnswer(archive* tar, archive_entry* entry, Answers& answers) {
   std::array hashes = {BlobHash(EVP_sha1(), size), BlobHash(EVP_sha256(), size)};
   std::string piece(64 << 10, '\0');
   while (const la_ssize_t count = archive_read_data(tar, piece.data(), piece.size())) {
-    if (count < 0) return NotATar(tar);
+    if (count < 0 || stop.stop_requested()) return NotATar(tar);
     for (BlobHash& hash : hashes) hash.Update({piece.data(), static_cast<size_t>(count)});
   }
   const char* path = archive_entry_pathname(entry);
@@ -69,7 +70,7 @@ Result<> AddAnswer(archive* tar, archive_entry* entry, Answers& answers) {
   return {};
 }
 
-Result<Answers> HashAnswers(int fd) {
+Result<Answers> HashAnswers(int fd, const std::stop_token& stop) {
   const std::unique_ptr<archive, int (*)(archive*)> tar(archive_read_new(), archive_read_free);
   archive_read_support_format_tar(tar.get());
   archive_read_set_options(tar.get(), "read_concatenated_archives");
@@ -80,7 +81,7 @@ Result<Answers> HashAnswers(int fd) {
     if (status == ARCHIVE_EOF) return answers;
     // In the C locale a name beyond ASCII draws a warning.
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return NotATar(tar.get());
-    DSEC_TRY(AddAnswer(tar.get(), entry, answers));
+    DSEC_TRY(AddAnswer(tar.get(), entry, answers, stop));
   }
 }
 
@@ -93,9 +94,10 @@ Task<Answers> ReadAnswers(Loop& loop, ByteSource& tar) {
   std::array<int, 2> ends{};
   DSEC_CO_TRY(Sys(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair"));
   Result<Answers> answers;
-  std::jthread reader([&answers, end = ends[0]] {
+  // If the tar breaks off, the loop waits for this thread, which may be deep in a sparse file.
+  std::jthread reader([&answers, end = ends[0]](const std::stop_token& stop) {
     const Fd input(end);
-    answers = HashAnswers(input.Get());
+    answers = HashAnswers(input.Get(), stop);
   });
   Socket feed(loop, Fd(ends[1]));  // Closed before the thread is joined.
   while (!piece.empty()) {

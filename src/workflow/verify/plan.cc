@@ -34,9 +34,24 @@ Result<> TidyPaths(std::string_view what, std::vector<std::string>& paths) {
                        std::ranges::count(Split(path, '/'), "..") == 0;
     if (!plain || Tidied(path).empty()) {
       return Unsuitable(fmt::format(
-          R"({} takes absolute paths below "/" and without "..", not "{:.100}")", what, path));
+          R"({} takes absolute paths below "/", of up to 4095 bytes and without "..", not "{:.100}")",
+          what, path));
     }
     path = Tidied(path);
+  }
+  return {};
+}
+
+// Each changed file is tried against every hook, and a hook is kept once for each of its folders.
+Result<> CheckHookSizes(const std::vector<std::string>& hooks) {
+  constexpr size_t kLongestHook = 1024;
+  constexpr size_t kMostHookBytes = 64 << 10;
+  size_t size = 0;
+  for (const std::string& hook : hooks) {
+    size += hook.size();
+    if (hook.size() <= kLongestHook && size <= kMostHookBytes) continue;
+    return Fail(Code::kLimitExceeded, fmt::format("hooks have at most {} bytes each, and {} in all",
+                                                  kLongestHook, kMostHookBytes));
   }
   return {};
 }
@@ -80,6 +95,7 @@ Result<VerifySpec> Complete(VerifySpec spec, const VerifySettings& settings) {
       (!spec.ports.empty() && (spec.ports.front() < 1 || spec.ports.back() > UINT16_MAX))) {
     return Unsuitable("ports takes up to 64 different numbers from 1 to 65535");
   }
+  DSEC_TRY(CheckHookSizes(spec.hooks));
   DSEC_TRY(Hooks::Parse(spec.hooks, {}));
   if (!spec.timeout) spec.timeout = settings.timeout;
   return spec;

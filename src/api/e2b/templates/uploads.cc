@@ -55,7 +55,8 @@ Result<> Scratch::Claim(Place& place, int64_t bytes) {
 bool Uploads::Invitation::Lapsed() const { return files.expired() || SteadyTime() > until; }
 
 Result<std::string> Uploads::Invite(const std::shared_ptr<Files>& files, const std::string& hash) {
-  if (hash.size() > kMaxHashSize) return Fail(Code::kInvalidArgument, "the hash is too long");
+  if (hash.size() > kMaxHashSize)
+    return Fail(Code::kInvalidArgument, "the hash is longer than 128 bytes");
   if (files->size() >= kMaxFiles && !files->contains(hash)) {
     return Fail(Code::kLimitExceeded, "a template's unfinished builds have at most 1000 uploads");
   }
