@@ -49,7 +49,9 @@ def test_a_kill_of_the_sandbox_is_not_an_exit_code(sandbox):
 def test_everything_outlives_the_server(own, mark):
     sandbox = Sandbox.create("busybox", timeout=1000, metadata=mark)
     script = "echo up; read a; echo got $a; exit 3"
-    command = sandbox.commands.run(script, background=True, stdin=True, **SH)
+    command = sandbox.commands.run(
+        script, background=True, stdin=True, cwd="/tmp", envs={"A": "b"}, **SH
+    )
     before, url = sandbox.get_info(), sandbox.download_url("/bin/sh")
     ending = Sandbox.create("busybox")
     ending.set_timeout(2)
@@ -61,8 +63,8 @@ def test_everything_outlives_the_server(own, mark):
     assert sandbox.get_info() == before
     assert request(own, "GET", url)[0] == 200
     (info,) = sandbox.commands.list()
-    # Its arguments are known only as one line now.
-    assert info.pid == command.pid and script in info.cmd
+    assert (info.pid, info.cmd, list(info.args)) == (command.pid, "/bin/sh", ["-c", script])
+    assert (info.cwd, dict(info.envs)) == ("/tmp", {"A": "b"})
     again = sandbox.commands.connect(command.pid)
     again.send_stdin("this\n")
     with pytest.raises(CommandExitException) as ended:
@@ -70,3 +72,19 @@ def test_everything_outlives_the_server(own, mark):
     assert ended.value.exit_code == 3
     assert ended.value.stdout.endswith("got this\n")
     eventually(lambda: not ending.is_running())
+
+
+def test_output_that_was_dropped_fails_one_connection(private_server):
+    with pointed_at(private_server("[sandbox]\nmax_output_mb = 1")):
+        sandbox = Sandbox.create("busybox")
+        script = "read a; seq 500000; touch /written; read a; exit 3"
+        command = sandbox.commands.run(script, background=True, stdin=True, **SH)
+        command.disconnect()
+        sandbox.commands.send_stdin(command.pid, "\n")
+        eventually(lambda: sandbox.files.exists("/written"))
+        sandbox.commands.send_stdin(command.pid, "\n")
+        fault = fault_of(lambda: sandbox.commands.connect(command.pid).wait())
+        assert "bytes of the output were dropped" in str(fault)
+        with pytest.raises(CommandExitException) as ended:
+            sandbox.commands.connect(command.pid).wait()
+        assert (ended.value.exit_code, ended.value.stdout[-8:]) == (3, "\n500000\n")

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <set>
 
 #include "api/e2b/errors.h"
 #include "api/e2b/parts.h"
@@ -22,6 +24,7 @@ namespace json = boost::json;
 constexpr std::string_view kIdStart = "e2b-";
 constexpr size_t kIdRandomBytes = 8;
 constexpr size_t kMemoOverhead = 256;
+constexpr const char* kIdVariable = "E2B_SANDBOX_ID";
 
 std::string TagOf(const ProcessInfo& process) {
   const size_t start = kIdStart.size() + (2 * kIdRandomBytes);
@@ -64,7 +67,7 @@ Result<Command> CommandIn(const json::object& request, const Rpc& rpc) {
   words.insert(words.begin(), program);
   command.line = std::move(words);
   DSEC_LET(command.context.env, ValueAt<StringMap>(request, "process/envs"));
-  command.context.env.try_emplace("E2B_SANDBOX_ID", rpc.info.id);
+  command.context.env.try_emplace(kIdVariable, rpc.info.id);
   DSEC_LET(command.context.cwd, ValueAt<std::string>(request, "process/cwd"));
   command.context.user = rpc.User();
   DSEC_LET(command.keep_input_open, ValueAt(request, "stdin", true));
@@ -181,15 +184,59 @@ Json DataEvent(const OutputChunk& chunk, bool terminal) {
   return Event("data", JsonObject().Add(terminal ? "pty" : stream, ToBase64(chunk.bytes)).Finish());
 }
 
+Failure Dropped(int64_t bytes) {
+  return Fail(Code::kResultExpired,
+              fmt::format("{} bytes of the output were dropped while nobody followed it; connect "
+                          "again for the rest",
+                          bytes));
+}
+
+// The reverse of CommandIn, for a request in a journal. Empty if that was too large to keep.
+Json ConfigOf(const Json& request) {
+  json::error_code error;
+  const json::value parsed = json::parse(request.text, error);
+  if (!parsed.is_object()) return {};
+  const json::object& spawn = parsed.get_object();
+  const auto words = ValueAt<std::vector<std::string>>(spawn, "command");
+  if (!words || words->empty()) return {};
+  StringMap env = ValueAt<StringMap>(spawn, "env").value_or(StringMap());
+  env.erase(kIdVariable);
+  JsonObject config;
+  config.Add("cmd", words->front()).Add("args", std::vector(words->begin() + 1, words->end()));
+  return config.Add("envs", env)
+      .Add("cwd", ValueAt<std::string>(spawn, "cwd").value_or(""))
+      .Finish();
+}
+
+// By the process's id. A fork's journal lacks those that it took over.
+Task<std::map<std::string, Json>> ConfigsInJournal(Rpc& rpc, std::set<std::string> ids) {
+  std::map<std::string, Json> configs;
+  if (ids.empty()) co_return configs;
+  DSEC_CO_LET(const auto journal, co_await rpc.sandboxes.ReadJournal(rpc.Box(), 1));
+  while (!ids.empty()) {
+    DSEC_CO_LET(const std::optional<JournalEntry> entry, co_await journal->Next());
+    if (!entry) break;
+    if (entry->op == "spawn" && ids.erase(entry->op_id) > 0) {
+      configs[entry->op_id] = ConfigOf(entry->request);
+    }
+  }
+  co_return configs;
+}
+
 }  // namespace
 
 std::shared_ptr<Processes::Memo> Processes::Remember(const std::string& key, Json config) {
   constexpr size_t kMostBytes = 32 << 20;
-  if (const auto known = memos_.find(key); known != memos_.end()) return known->second;
-  memo_bytes_ += kMemoOverhead + config.text.size();
-  auto memo = std::make_shared<Memo>(Memo{.config = std::move(config), .serial = ++serial_});
-  memos_[key] = memo;
-  keys_by_age_[memo->serial] = key;
+  std::shared_ptr<Memo> memo = memos_[key];
+  if (!memo) {
+    memo = memos_[key] = std::make_shared<Memo>(Memo{.serial = ++serial_});
+    keys_by_age_[memo->serial] = key;
+    memo_bytes_ += kMemoOverhead;
+  }
+  if (memo->config.text.empty()) {
+    memo_bytes_ += config.text.size();
+    memo->config = std::move(config);
+  }
   while (memo_bytes_ > kMostBytes) Forget(std::string(keys_by_age_.begin()->second));
   return memo;
 }
@@ -221,7 +268,7 @@ Task<> Processes::Start(Rpc& rpc, const json::object& request) {
     process.error().code = Code::kInvalidArgument;
   if (!process) co_return Fail(process.error());
   Remember(rpc.info.id + process->id, {json::serialize(At(request, "process"))});
-  co_return co_await Follow(rpc, std::move(*process), true);
+  co_return co_await Follow(rpc, std::move(*process));
 }
 
 Task<> Processes::Reconnect(Rpc& rpc, const json::object& request) {
@@ -231,21 +278,30 @@ Task<> Processes::Reconnect(Rpc& rpc, const json::object& request) {
   if (memo != memos_.end() && memo->second->ended) {
     co_return Fail(Code::kNotFound, fmt::format("no process with pid {} is running", process.pid));
   }
-  co_return co_await Follow(rpc, std::move(process), false);
+  co_return co_await Follow(rpc, std::move(process));
 }
 
-Task<> Processes::Follow(Rpc& rpc, ProcessInfo process, bool from_start) {
+Task<> Processes::Follow(Rpc& rpc, ProcessInfo process) {
   const std::string key = rpc.info.id + process.id;
   const std::shared_ptr<Memo> memo = Remember(key, {});
   std::array<int64_t, 2> offsets = memo->delivered;
+  // Else a process that writes without pause would have a new gap ready for every try.
+  const bool skips = memo->gap;
+  const auto check_gap = [&](int64_t bytes) -> Result<> {
+    if (bytes <= 0 || skips) return {};
+    memo->gap = true;
+    return Dropped(bytes);
+  };
   DSEC_CO_LET(const auto output,
               co_await rpc.sandboxes.Attach(rpc.Box(), process.id, offsets[0], offsets[1]));
   DSEC_CO_TRY(co_await rpc.Send(Event("start", JsonObject().Add("pid", process.pid).Finish())));
+  memo->gap = false;
   while (true) {
     DSEC_CO_LET(const OutputEvent event, co_await output->Next());
     // What it would not get is left for the next.
     if (rpc.ClientGone()) co_return Ok();
     if (const auto* result = std::get_if<CommandResult>(&event)) {
+      DSEC_CO_TRY(check_gap(result->out.total - offsets[0] + result->err.total - offsets[1]));
       Forget(key);
       Remember(key, {})->ended = true;
       if (result->outcome == Outcome::kTimeout) co_return PastDeadline();
@@ -257,10 +313,7 @@ Task<> Processes::Follow(Rpc& rpc, ProcessInfo process, bool from_start) {
       continue;
     }
     const auto stream = static_cast<size_t>(chunk->stream);
-    if (from_start && chunk->offset > offsets.at(stream)) {
-      co_return Fail(Code::kResultExpired,
-                     "part of the output was dropped before it could be sent");
-    }
+    DSEC_CO_TRY(check_gap(chunk->offset - offsets.at(stream)));
     DSEC_CO_TRY(co_await rpc.Send(DataEvent(*chunk, process.terminal)));
     offsets.at(stream) = chunk->offset + std::ssize(chunk->bytes);
     memo->delivered.at(stream) = std::max(memo->delivered.at(stream), offsets.at(stream));
@@ -268,15 +321,20 @@ Task<> Processes::Follow(Rpc& rpc, ProcessInfo process, bool from_start) {
 }
 
 Task<> Processes::List(Rpc& rpc) {
-  DSEC_CO_LET(const auto processes, co_await rpc.sandboxes.ListProcesses(rpc.Box()));
+  DSEC_CO_LET(auto processes, co_await rpc.sandboxes.ListProcesses(rpc.Box()));
+  std::erase_if(processes,
+                [](const auto& one) { return !one.running || !one.id.starts_with(kIdStart); });
+  std::set<std::string> forgotten;
+  for (const ProcessInfo& process : processes) {
+    if (Remember(rpc.info.id + process.id, {})->config.text.empty()) forgotten.insert(process.id);
+  }
+  DSEC_CO_LET(auto recalled, co_await ConfigsInJournal(rpc, std::move(forgotten)));
   std::vector<Json> listed;
   for (const ProcessInfo& process : processes) {
-    if (!process.running || !process.id.starts_with(kIdStart)) continue;
-    const auto memo = memos_.find(rpc.info.id + process.id);
-    const bool known = memo != memos_.end() && !memo->second->config.text.empty();
+    Json config = std::move(recalled[process.id]);
+    if (config.text.empty()) config = JsonObject().Add("cmd", process.command).Finish();
     JsonObject fields;
-    fields.Add("config",
-               known ? memo->second->config : JsonObject().Add("cmd", process.command).Finish());
+    fields.Add("config", Remember(rpc.info.id + process.id, std::move(config))->config);
     if (const std::string tag = TagOf(process); !tag.empty()) fields.Add("tag", tag);
     listed.push_back(fields.Add("pid", process.pid).Finish());
   }

@@ -16,18 +16,20 @@ class Processes {
 
  private:
   // What the guest does not keep of a process. A restart of the server forgets it: a listing then
-  // has only the command's text, and a reconnection gets the output from its start.
+  // asks the journal, and a reconnection gets the output from its start.
   struct Memo {
     Json config;
     std::array<int64_t, 2> delivered{};  // By stream.
     int64_t serial = 0;
     bool ended = false;  // A client has been told so.
+    bool gap = false;    // The same for output that was dropped. The next one goes past it.
   };
 
   Task<> Start(Rpc& rpc, const boost::json::object& request);
   Task<> Reconnect(Rpc& rpc, const boost::json::object& request);
   Task<> List(Rpc& rpc);
-  Task<> Follow(Rpc& rpc, ProcessInfo process, bool from_start);
+  Task<> Follow(Rpc& rpc, ProcessInfo process);
+  // `config` may be empty, and does not replace one that is known.
   std::shared_ptr<Memo> Remember(const std::string& key, Json config);
   void Forget(const std::string& key);
 

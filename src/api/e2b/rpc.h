@@ -30,7 +30,6 @@ class Rpc {
  public:
   Rpc(Call& call, SandboxService& service, SandboxInfo sandbox);
 
-  bool IsStream() const { return is_stream_; }
   // Its one message, or the next of a stream.
   Task<boost::json::object> ReadRequest();
   Task<std::optional<boost::json::object>> ReadNext() { return frames_.Next(); }
@@ -42,7 +41,6 @@ class Rpc {
   const SandboxRef& Box() const { return call_.Box(); }
   const http::Request& Head() const { return call_.Head(); }
   bool ClientGone() const { return call_.GetExchange().ClientGone(); }
-  Loop& GetLoop() const { return call_.GetExchange().GetLoop(); }
   // Empty for the sandbox's own.
   std::string User() const;
 

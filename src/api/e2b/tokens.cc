@@ -1,6 +1,7 @@
 #include "api/e2b/tokens.h"
 
 #include <fmt/format.h>
+#include <openssl/crypto.h>
 
 #include "base/base64.h"
 #include "base/clock.h"
@@ -75,11 +76,8 @@ Result<std::string> Tokens::FindSigner(const LocalNode& node, std::string_view m
 }
 
 bool IsSameToken(std::string_view offered, std::string_view token) {
-  unsigned differences = offered.size() == token.size() ? 0 : 1;
-  for (size_t i = 0; i < std::min(offered.size(), token.size()); ++i) {
-    differences |= static_cast<unsigned char>(offered[i] ^ token[i]);
-  }
-  return differences == 0;
+  return offered.size() == token.size() &&
+         CRYPTO_memcmp(offered.data(), token.data(), token.size()) == 0;
 }
 
 }  // namespace dsec::e2b

@@ -13,22 +13,12 @@
 #include "base/json_writer.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "workflow/build/plan.h"
 
 namespace dsec::e2b::templates {
 namespace {
 
 constexpr std::string_view kUsualRegistry = "docker.io";
-
-// The name that `dsec image pull` gives it.
-std::string LocalNameOf(std::string_view reference) {
-  const size_t at = reference.find('@');
-  if (at == std::string_view::npos) return std::string(reference);
-  std::string tag(reference.substr(at + 1));
-  std::ranges::replace(tag, ':', '-');
-  return fmt::format(
-      "{}:{}", reference.substr(0, reference.find_first_of(":@", reference.rfind('/', at) + 1)),
-      tag);
-}
 
 // Empty if the reference names none.
 std::string_view RegistryIn(std::string_view reference) {
@@ -124,7 +114,7 @@ class FileSource : public ByteSource {
 }  // namespace
 
 Task<ImageInfo> Puller::Get(const Request& request) {
-  const std::string name = LocalNameOf(request.reference);
+  const std::string name = build::LocalNameOf(request.reference);
   const Turns::Turn turn = co_await turns_.Take(request.caller.project + "\n" + name);
   // This also refuses what is not an image's name.
   Result<ImageInfo> image = co_await images_.Inspect(request.caller, name);
