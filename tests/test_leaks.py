@@ -3,6 +3,8 @@
 import contextlib
 import json
 import shutil
+import subprocess
+import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +14,8 @@ import pytest
 
 import dsec
 from cli_driver import cli_fixture  # noqa: F401
-from harness import output
+from harness import output, within
+from test_api_client import Api
 
 FIX = "def add(a, b):\n    return a + b  # The whole answer.\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"
@@ -288,3 +291,20 @@ def test_answers_that_are_no_tar_are_refused(server, create, busybox):
     with pytest.raises(urllib.error.HTTPError) as refusal:
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
     assert "not a whole, plain tar" in json.load(refusal.value)["error"]["message"]
+
+
+def test_sparse_answers_of_a_client_that_leaves_hold_nothing_up(server, create, busybox, tmp_path):
+    for name in "abcd":
+        with (tmp_path / name).open("wb") as file:
+            file.seek(15 << 30)
+            file.write(b"end")
+    tar = subprocess.check_output(["tar", "--sparse", "-cC", tmp_path, *"abcd"])
+    box = create(busybox)
+    with Api(server) as api:
+        api.send(
+            "POST", f"/v1/sandboxes/{box.id}/leaks", b"{}\n" + tar, {"Content-Length": 1 << 20}
+        )
+        time.sleep(0.3)
+    time.sleep(0.2)  # For the server to notice.
+    with within(5):
+        assert output(box, "echo served") == "served"
