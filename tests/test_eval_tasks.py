@@ -154,6 +154,9 @@ def test_what_dsec_lacks_is_refused_by_name_and_not_scored(evals):
     for name in needs:
         line = evals.by_task()[name]
         assert (line["status"], line["reward"], name in line["detail"]) == ("refused", None, True)
+    for name in ("memory_mb is", "ONBUILD"):  # The server refuses these.
+        line = evals.by_task()[name]
+        assert line["request_id"] not in line["detail"]
     evals.run(status=3)
     assert len(evals.lines()) == len(needs) + 1
 
@@ -193,6 +196,24 @@ def test_a_wrong_task_is_named_with_its_cause_and_the_others_run(evals):
     for index, (cause, _, _) in enumerate(wrong):
         line = evals.by_task()[str(index)]
         assert line["status"] == "error" and cause in line["detail"], line
+
+
+def test_a_link_that_would_dangle_in_the_sandbox_is_the_tasks_error(evals, tmp_path):
+    (tmp_path / "shared.sh").write_text(TEST)
+    links = {
+        "script": ("tests/test.sh", "../../../shared.sh"),
+        "absolute": ("tests/test.sh", tmp_path / "shared.sh"),
+        "data": ("tests/data", "../instruction.md"),
+        "solution": ("solution/solve.sh", "../../../shared.sh"),
+        "fine within": ("tests/test.sh", "real.sh"),
+        "fine for the sandbox": ("tests/shell", "/bin/sh"),
+    }
+    for name, (link, target) in links.items():
+        evals.task(name, files={"tests/real.sh": TEST, "solution/notes": "", link: None})
+        (evals.tasks / name / link).symlink_to(target)
+    summary = evals.summary(status=3)
+    assert (summary["scored"], summary["passed"], summary["errors"]) == (2, 2, 4)
+    assert "data/tests/data is a link to ../instruction.md" in evals.by_task()["data"]["detail"]
 
 
 def test_files_saved_on_windows_read_the_same(evals):

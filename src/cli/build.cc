@@ -93,10 +93,10 @@ Result<Json> BuildImage(Client& client, const BuildArguments& given, const Build
   boost::json::object spec = {
       {"dockerfile", context.dockerfile}, {"args", args}, {"no_cache", given.no_cache}};
   if (!given.target.empty()) spec["target"] = given.target;
-  if (given.cpus) spec["cpus"] = *given.cpus;
-  if (given.memory_mb) spec["memory_mb"] = *given.memory_mb;
-  if (given.disk_mb) spec["disk_mb"] = *given.disk_mb;
-  if (!given.network.empty()) spec["network"] = ListJson(given.network);
+  Put(spec, "cpus", given.cpus);
+  Put(spec, "memory_mb", given.memory_mb);
+  Put(spec, "disk_mb", given.disk_mb);
+  Put(spec, "network", given.network);
   DSEC_LET(const std::string line, RequestText(spec));
   // A wrong name or key should not cost a download.
   DSEC_TRY(HasImage(client, given.name));

@@ -100,18 +100,15 @@ Result<boost::json::object> CallJson(const CallArguments& given) {
   DSEC_LET(json["files"], FilesOf(given.files));
   json["layers"] = ListJson(given.layers);
   json["fetch"] = ListJson(given.fetch);
-  if (!given.network.empty()) json["network"] = ListJson(given.network);
-  const auto put = [&json](const char* name, const auto& value) {
-    if (value) json[name] = *value;
-  };
-  put("backend", given.backend);
-  put("image", given.image);
-  put("timeout", given.timeout);
-  put("cpu_timeout", given.cpu_timeout);
-  put("memory_mb", given.memory_mb);
-  put("max_output", given.max_output);
-  put("compile_timeout", given.compile_timeout);
-  put("compile_memory_mb", given.compile_memory_mb);
+  Put(json, "network", given.network);
+  Put(json, "backend", given.backend);
+  Put(json, "image", given.image);
+  Put(json, "timeout", given.timeout);
+  Put(json, "cpu_timeout", given.cpu_timeout);
+  Put(json, "memory_mb", given.memory_mb);
+  Put(json, "max_output", given.max_output);
+  Put(json, "compile_timeout", given.compile_timeout);
+  Put(json, "compile_memory_mb", given.compile_memory_mb);
   if (isatty(STDIN_FILENO) != 1) {
     DSEC_LET(const std::string input, ReadInput());
     PutBytes(json, "stdin", input);

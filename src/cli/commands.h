@@ -9,6 +9,7 @@ namespace dsec::cli {
 
 std::vector<Subcommand> HostCommands();  // serve, gateway, node, migrate, doctor, reset
 Subcommand ImageCommand();
+Subcommand ImageStarterCommand();
 Subcommand ImageBuildCommand();
 std::vector<Subcommand> StoreCommands();  // image prefetch, gc, check
 
@@ -27,6 +28,7 @@ Subcommand ResumeCommand();
 Subcommand JobCommand();
 Subcommand JournalCommand();
 Subcommand StatsCommand();
+Subcommand TopCommand();
 
 Subcommand ForkCommand();
 Subcommand PackCommand();
@@ -48,5 +50,8 @@ Subcommand ProjectCommand();
 Subcommand KeyCommand();
 Subcommand AuditCommand();
 Subcommand NodesCommand();
+
+Subcommand CompletionCommand();
+Subcommand ManualCommand(Subcommand (*root)());
 
 }  // namespace dsec::cli

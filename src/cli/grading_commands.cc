@@ -51,25 +51,19 @@ Result<Json> VerifyJson(const VerifyArguments& given) {
   }
   DSEC_LET(boost::json::object json, ContextJson(given.context));
   json["op_id"] = given.op_id.value_or(RandomHex(16));
-  const auto put = [&json](const char* name, const auto& value) {
-    if (value) json[name] = *value;
-  };
-  put("mode", given.mode);
-  put("timeout", given.timeout);
-  put("start", given.start);
+  Put(json, "mode", given.mode);
+  Put(json, "timeout", given.timeout);
+  Put(json, "start", given.start);
   if (given.start_own) json["start"] = true;
-  put("ready", given.ready);
-  put("ready_timeout", given.ready_timeout);
-  const auto list = [&json](const char* name, const Words& words) {
-    if (!words.empty()) json[name] = ListJson(words);
-  };
-  list("command", given.program);
-  list("take", given.take);
-  list("protect", given.protect);
-  list("layers", given.layers);
-  list("hooks", given.hooks);
-  list("must_pass", given.must_pass);
-  list("network", given.network);
+  Put(json, "ready", given.ready);
+  Put(json, "ready_timeout", given.ready_timeout);
+  Put(json, "command", given.program);
+  Put(json, "take", given.take);
+  Put(json, "protect", given.protect);
+  Put(json, "layers", given.layers);
+  Put(json, "hooks", given.hooks);
+  Put(json, "must_pass", given.must_pass);
+  Put(json, "network", given.network);
   boost::json::array ports;
   for (const std::string& word : given.ports) {
     const std::optional<int64_t> port = ParseInt(word);

@@ -9,7 +9,6 @@
 #include "cli/events.h"
 #include "cli/pull.h"
 #include "cli/sandbox_options.h"
-#include "cli/starter_command.h"
 #include "cli/upload.h"
 #include "workflow/build/plan.h"
 

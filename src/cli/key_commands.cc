@@ -31,9 +31,9 @@ Result<std::string> ProjectQuery(const KeyArguments& given) {
 Result<> CreateKey(const KeyArguments& given) {
   DSEC_TRY(ProjectQuery(given));
   boost::json::object body = {{"name", given.name}, {"op_id", RandomHex(16)}};
-  if (given.project) body["project"] = *given.project;
-  if (given.role) body["role"] = *given.role;
-  if (given.expires_in) body["expires_in"] = *given.expires_in;
+  Put(body, "project", given.project);
+  Put(body, "role", given.role);
+  Put(body, "expires_in", given.expires_in);
   DSEC_LET(Client client, Connect());
   DSEC_LET(const Json key, client.Call("POST", "/v1/keys", body));
   return Print(given.json ? FormatJson(key) : Printable(TextOf(key, "key")) + "\n");

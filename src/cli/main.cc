@@ -3,8 +3,6 @@
 #include "cli/completion.h"
 #include "cli/display/messages.h"
 #include "cli/parser.h"
-#include "cli/reference_commands.h"
-#include "cli/top_command.h"
 #include "egress/relay.h"
 #include "loader/layer_service.h"
 
@@ -27,14 +25,13 @@ Examples:
   root.children = HostCommands();
   root.children.insert(
       root.children.end(),
-      {ImageCommand(),      RunCommand(),     CallCommand(),   CreateCommand(),  ExecCommand(),
-       ShellCommand(),      CopyCommand(),    ListCommand(),   InspectCommand(), JournalCommand(),
-       StatsCommand(),      PauseCommand(),   ResumeCommand(), ForkCommand(),    PackCommand(),
-       NetworkCommand(),    ForwardCommand(), EventsCommand(), VerifyCommand(),  LeaksCommand(),
-       ScreenshotCommand(), ConsoleCommand(), StopCommand(),   JobCommand(),     EvalCommand(),
-       ProjectCommand(),    KeyCommand(),     AuditCommand(),  NodesCommand()});
-  root.children.insert(root.children.end(),
-                       {TopCommand(), CompletionCommand(), ManualCommand(Root)});
+      {ImageCommand(),      RunCommand(),       CallCommand(),   CreateCommand(),  ExecCommand(),
+       ShellCommand(),      CopyCommand(),      ListCommand(),   InspectCommand(), JournalCommand(),
+       StatsCommand(),      PauseCommand(),     ResumeCommand(), ForkCommand(),    PackCommand(),
+       NetworkCommand(),    ForwardCommand(),   EventsCommand(), VerifyCommand(),  LeaksCommand(),
+       ScreenshotCommand(), ConsoleCommand(),   StopCommand(),   JobCommand(),     EvalCommand(),
+       ProjectCommand(),    KeyCommand(),       AuditCommand(),  NodesCommand(),   TopCommand(),
+       CompletionCommand(), ManualCommand(Root)});
   return root;
 }
 

@@ -23,10 +23,10 @@ struct ProjectArguments {
 };
 
 boost::json::object WithGivenLimits(boost::json::object quota, const ProjectArguments& given) {
-  if (given.sandboxes) quota["sandboxes"] = *given.sandboxes;
-  if (given.cpus) quota["cpus"] = *given.cpus;
-  if (given.memory_mb) quota["memory_mb"] = *given.memory_mb;
-  if (given.creates_per_second) quota["creates_per_second"] = *given.creates_per_second;
+  Put(quota, "sandboxes", given.sandboxes);
+  Put(quota, "cpus", given.cpus);
+  Put(quota, "memory_mb", given.memory_mb);
+  Put(quota, "creates_per_second", given.creates_per_second);
   return quota;
 }
 

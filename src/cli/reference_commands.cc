@@ -1,7 +1,6 @@
-#include "cli/reference_commands.h"
-
 #include <memory>
 
+#include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/display/messages.h"
 #include "cli/manual.h"

@@ -8,14 +8,14 @@
 #include "loader/protocol.h"
 #include "store/store.h"
 
-namespace dsec {
+namespace dsec::cli {
 
 Result<> Reset(const Settings& settings) {
   const std::string& path = settings.server.data_dir;
   if (access((path + "/lock").c_str(), F_OK) != 0 && errno != EACCES) {
     return Fail(Code::kNotFound, "no server has used " + path + " as its data directory");
   }
-  DSEC_LET(const cli::DataDir dir, cli::ClaimDataDir(path));
+  DSEC_LET(const DataDir dir, ClaimDataDir(path));
   // First, since a process that waits for the store may not be able to die before its read fails.
   DSEC_TRY(loader::kDataProcess.Stop(dir.path));
   DSEC_TRY(egress::kRelay.Stop(dir.path));
@@ -30,4 +30,4 @@ Result<> Reset(const Settings& settings) {
   return {};
 }
 
-}  // namespace dsec
+}  // namespace dsec::cli

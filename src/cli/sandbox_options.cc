@@ -10,19 +10,6 @@ namespace {
 
 using boost::json::object;
 
-template <typename T>
-void Put(object& json, const char* name, const std::optional<T>& value) {
-  if (value) json[name] = *value;
-}
-
-void Put(object& json, const char* name, const Words& words) {
-  if (!words.empty()) json[name] = boost::json::array(words.begin(), words.end());
-}
-
-void Put(object& json, const char* name, const object& members) {
-  if (!members.empty()) json[name] = members;
-}
-
 Result<object> Labels(const std::string& option, const Words& words) {
   for (const std::string& word : words) {
     if (word.find('=') != std::string::npos) continue;

@@ -5,17 +5,14 @@
 
 // The commands that work on this host rather than through the API. Each is called before the
 // process has started a thread or changed a signal's handling.
-namespace dsec {
+namespace dsec::cli {
 
-namespace cli {
 Result<> Serve(const Settings& settings);
 Result<> ServeNode(const Settings& settings);
 Result<> ServeGateway(const Settings& settings);
 Result<> Migrate(const Settings& settings);
-}  // namespace cli
-
 // Prints its own report, and fails if the host cannot run sandboxes.
 Result<> Doctor(const Settings& settings, bool json, bool try_kvm);
 Result<> Reset(const Settings& settings);
 
-}  // namespace dsec
+}  // namespace dsec::cli

@@ -1,8 +1,7 @@
-#include "cli/starter_command.h"
-
 #include <memory>
 
 #include "base/files.h"
+#include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/events.h"
 #include "cli/pull.h"

@@ -1,10 +1,9 @@
-#include "cli/top_command.h"
-
 #include <unistd.h>
 
 #include <cstdlib>
 #include <memory>
 
+#include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/display/messages.h"
 #include "cli/process/signals.h"

@@ -20,7 +20,7 @@ Error Refusal(Response& response) {
   if (!text) return text.error();
   const Result<Json> body = ParseJson(*text);
   if (body && !TextOf(Member(*body, "error"), "code").empty()) {
-    Error error = ErrorOf(*body);
+    Error error = ErrorOf(*body, response.failed_request);
     if (error.code == Code::kUnauthenticated) error.message += "; check DSEC_API_KEY";
     return error;
   }
@@ -75,12 +75,14 @@ Result<> Client::Remove(const std::string& path) {
 Result<std::unique_ptr<Response>> Client::Open(Request request) {
   if (!options_.finish_requests) request.cancel_fd = options_.cancel_fd;
   request.timeout = options_.timeout;
+  if (options_.failed_request != nullptr) options_.failed_request->clear();
   auto response = transport_.Send(request);
   if (!response) {
     reached_ = reached_ || response.error().system_error == ECONNRESET;
     return Fail(Explain(response.error()));
   }
   reached_ = true;
+  (*response)->failed_request = options_.failed_request;
   if ((*response)->Status() >= 300) return Fail(Refusal(**response));
   return response;
 }
@@ -160,7 +162,7 @@ Result<Json> ReadEvents(Response& response, const std::function<Result<>(const J
       rest.remove_prefix(end + 1);
       const std::string type = TextOf(event, "type");
       if (type == "result") return event;
-      if (type == "error") return Fail(ErrorOf(event));
+      if (type == "error") return Fail(ErrorOf(event, response.failed_request));
       DSEC_TRY(on_event(event));
     }
     buffer.erase(0, buffer.size() - rest.size());

@@ -20,6 +20,9 @@ struct ClientOptions {
   bool finish_requests = false;
   int timeout = 0;                                // Of each request, in seconds; 0 for none.
   std::function<void(std::string_view)> on_wait;  // Told once when a retry takes long.
+  // Receives the id of the latest request if the server failed it, and else is emptied. See
+  // ErrorOf.
+  std::string* failed_request = nullptr;
 };
 
 // The native API. For one thread at a time.

@@ -59,13 +59,24 @@ Json ListJson(const std::vector<std::string>& words) {
   return boost::json::array(words.begin(), words.end());
 }
 
-Error ErrorOf(const Json& object) {
+void Put(boost::json::object& object, const char* name, const std::vector<std::string>& words) {
+  if (!words.empty()) object[name] = ListJson(words);
+}
+
+void Put(boost::json::object& object, const char* name, const boost::json::object& members) {
+  if (!members.empty()) object[name] = members;
+}
+
+Error ErrorOf(const Json& object, std::string* request_id) {
   const Json& error = Member(object, "error");
   const std::string name = TextOf(error, "code");
   const std::string request = TextOf(error, "request_id");
   const bool ours = TextOf(error, "fault") == NameOf(Fault::kPlatform);
   std::string note = name;
-  if (!request.empty()) note += (ours ? ", a platform fault in request " : ", request ") + request;
+  if (request_id != nullptr) *request_id = request;
+  if (!request.empty() && (ours || request_id == nullptr)) {
+    note += (ours ? ", a platform fault in request " : ", request ") + request;
+  }
   return {CodeNamed(name).value_or(Code::kInternal), TextOf(error, "message") + " (" + note + ")"};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/json/value.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +26,16 @@ void PutBytes(boost::json::object& object, const std::string& name, std::string_
 
 Json ListJson(const std::vector<std::string>& words);
 
-// The member "error". The message names the code, and for a platform fault the request too.
-Error ErrorOf(const Json& object);
+// Sets the member only if there is a value.
+template <typename T>
+void Put(boost::json::object& object, const char* name, const std::optional<T>& value) {
+  if (value) object[name] = *value;
+}
+void Put(boost::json::object& object, const char* name, const std::vector<std::string>& words);
+void Put(boost::json::object& object, const char* name, const boost::json::object& members);
+
+// The member "error", with a message that names the code and the request. If the request's id goes
+// to `request_id`, only a platform fault's message has it, so that a refusal always reads the same.
+Error ErrorOf(const Json& object, std::string* request_id = nullptr);
 
 }  // namespace dsec::cli

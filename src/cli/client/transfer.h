@@ -30,6 +30,8 @@ class Response {
   virtual int Status() const = 0;
   // The next piece of the body, and nothing at its end. A body that breaks off fails.
   virtual Result<std::string> Read() = 0;
+
+  std::string* failed_request = nullptr;  // As ClientOptions has it.
 };
 
 // Keeps connections open between requests. For one thread at a time.

@@ -27,11 +27,6 @@ using boost::json::object;
 using cli::Member;
 using cli::TextOf;
 
-// The same refusal ends in another request's id each time.
-std::string WithoutRequest(const std::string& message) {
-  return message.substr(0, message.rfind(", request "));
-}
-
 struct LoadedTask {
   LoadedTask(const TaskFolder& folder, const StringMap& passed)
       : name(folder.name), task(LoadTask(folder, passed)) {}
@@ -144,6 +139,8 @@ class Evaluation {
 
   void Work() {
     Client client = client_.Sibling(client_.Options());
+    std::string failed_request;
+    client.Options().failed_request = &failed_request;
     for (size_t next = 0; !Cancelled() && (next = taken_++) < pending_.size();) {
       const Result<Json> line = Settle(client, slots_[pending_[next]]);
       const std::lock_guard lock(mutex_);
@@ -177,6 +174,8 @@ class Evaluation {
 
   // Fails only if the whole run must end.
   Result<Json> Settle(Client& client, const Slot& slot) {
+    std::string& request_id = *client.Options().failed_request;
+    request_id.clear();
     const double started = WallTime();
     boost::json::array retried;
     Result<object> tried = TryOnce(client, slot);
@@ -204,6 +203,7 @@ class Evaluation {
                    {"ended_at", WallTime()},
                    {"task_digest", task ? task->digest : ""},
                    {"setup", setup_}};
+    if (!tried && !request_id.empty()) line["request_id"] = request_id;
     for (const auto& member : tried.value_or(object())) line[member.key()] = member.value();
     return line;
   }
@@ -211,7 +211,7 @@ class Evaluation {
   Result<> Note(size_t index, const Json& line) {
     const Slot& slot = slots_[index];
     const auto same = [&](const char* name) {
-      return WithoutRequest(TextOf(Earlier(slot), name)) == WithoutRequest(TextOf(line, name));
+      return TextOf(Earlier(slot), name) == TextOf(line, name);
     };
     if (IsSettled(line) || !same("status") || !same("detail")) DSEC_TRY(results_.Append(line));
     lines_[index] = WithoutOutput(line);

@@ -83,6 +83,28 @@ Result<std::string> ReadText(const fs::path& path) {
                              std::count(text->begin(), text->begin() + valid, '\n') + 1));
 }
 
+// Links reach the sandbox as links. One to a file elsewhere on this machine would dangle there, and
+// the agent would get the blame. An absolute one may be meant for the sandbox, unless it is
+// `script`.
+Result<> CheckLinks(const fs::path& folder, std::string_view script) {
+  std::error_code error;
+  const fs::path top = fs::canonical(folder, error);
+  for (fs::recursive_directory_iterator at(top, error), end; !error && at != end;
+       at.increment(error)) {
+    std::error_code dangling;
+    if (!at->is_symlink(dangling)) continue;
+    const fs::path target = fs::read_symlink(at->path(), dangling);
+    const fs::path real = fs::canonical(at->path(), dangling);
+    const bool inside = IsWithin(real.string(), top.string());
+    const bool arrives = target.is_absolute() ? !inside && at->path() != top / script : inside;
+    if (dangling || arrives) continue;
+    return BadTask(fmt::format("{} is a link to {}, which the sandbox lacks; use a copy (cp -rL)",
+                               (folder / at->path().lexically_relative(top)).string(),
+                               target.string()));
+  }
+  return {};
+}
+
 // Reads the "#!" line here, since a checkout or an archive may have lost the executable bit.
 Result<Words> CommandFor(const fs::path& folder, const std::string& script) {
   const fs::path path = folder / script;
@@ -167,10 +189,12 @@ Result<HarborTask> LoadTask(const TaskFolder& folder, const StringMap& passed) {
   if (!task.has_dockerfile && task.file.docker_image.empty()) {
     return BadTask(folder.path + " has neither environment/Dockerfile nor a docker_image");
   }
+  DSEC_TRY(CheckLinks(top / "tests", "test.sh"));
   if (!task.file.has_command) {
     DSEC_LET(task.file.verify.command, CommandFor(top, "tests/test.sh"));
   }
-  task.solution = CommandFor(top, "solution/solve.sh");
+  const Result<> linked = CheckLinks(top / "solution", "solve.sh");
+  task.solution = linked ? CommandFor(top, "solution/solve.sh") : Fail(linked.error());
 
   DSEC_LET(task.environment_digest, DigestOfTree(top / "environment"));
   DSEC_LET(const std::string tests, DigestOfTree(top / "tests"));

@@ -11,6 +11,7 @@ namespace {
 using boost::json::object;
 using cli::ListJson;
 using cli::Member;
+using cli::Put;
 using cli::TextOf;
 
 constexpr size_t kKeptOutput = 32 << 10;
@@ -33,13 +34,8 @@ void PutContext(object& json, const ProcessContext& context) {
   if (!context.user.empty()) json["user"] = context.user;
 }
 
-template <typename T>
-void PutIfSet(object& json, const char* name, const std::optional<T>& value) {
-  if constexpr (std::is_same_v<T, CommandLine>) {
-    if (value) json[name] = LineJson(*value);
-  } else {
-    if (value) json[name] = *value;
-  }
+void PutLine(object& json, const char* name, const std::optional<CommandLine>& line) {
+  if (line) json[name] = LineJson(*line);
 }
 
 // What a result line keeps of a command's result.
@@ -97,11 +93,11 @@ class TrialRun {
                    {"stop_after", kIdleSeconds}};
     json["labels"] = MapJson({{kRunLabel, trial_.run_id}, {"task", trial_.task.folder.name}});
     PutContext(json, spec.context);
-    PutIfSet(json, "cpus", spec.cpus);
-    PutIfSet(json, "memory_mb", spec.memory_mb);
-    PutIfSet(json, "disk_mb", spec.disk_mb);
-    PutIfSet(json, "ready", spec.ready);
-    PutIfSet(json, "ready_timeout", spec.ready_timeout);
+    Put(json, "cpus", spec.cpus);
+    Put(json, "memory_mb", spec.memory_mb);
+    Put(json, "disk_mb", spec.disk_mb);
+    PutLine(json, "ready", spec.ready);
+    Put(json, "ready_timeout", spec.ready_timeout);
     if (HasEntrypoint()) {
       // As under Harbor, which replaces only the image's CMD.
       boost::json::array start = cli::ListOf(image_, "entrypoint");
@@ -123,12 +119,12 @@ class TrialRun {
     json["ports"] = boost::json::array(spec.ports.begin(), spec.ports.end());
     PutContext(json, spec.context);
     if (!spec.mode.empty()) json["mode"] = spec.mode;
-    if (!spec.take.empty()) json["take"] = ListJson(spec.take);
+    Put(json, "take", spec.take);
     if (spec.must_pass) json["must_pass"] = ListJson(*spec.must_pass);
     if (HasEntrypoint() && !file_.no_start) json["start"] = true;
-    PutIfSet(json, "start", spec.start);
-    PutIfSet(json, "ready", spec.ready);
-    PutIfSet(json, "ready_timeout", spec.ready_timeout);
+    PutLine(json, "start", spec.start);
+    PutLine(json, "ready", spec.ready);
+    Put(json, "ready_timeout", spec.ready_timeout);
     return json;
   }
 
