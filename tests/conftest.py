@@ -9,6 +9,7 @@ import contextlib
 import functools
 import http.server
 import os
+import secrets
 import signal
 import threading
 
@@ -19,6 +20,7 @@ from harness import BASE_TAR, ExternalServer, Server, busybox_tar, no_shell_tar
 from harness.cluster import Cluster
 from harness.loading import data_tar
 from harness.memory import host_settings
+from test_api_client import Api
 
 pytest_plugins = ["harness.backends"]
 
@@ -95,6 +97,19 @@ def create(client, request):
 @pytest.fixture
 def box(create):
     return create()
+
+
+@pytest.fixture
+def job(client):
+    handle = client.job(secrets.token_hex(8))
+    yield handle
+    handle.stop()
+
+
+@pytest.fixture
+def api(server):
+    with Api(server) as connected:
+        yield connected
 
 
 @pytest.fixture

@@ -12,12 +12,6 @@ from test_api_client import Api, error_of
 
 
 @pytest.fixture
-def api(server):
-    with Api(server) as connected:
-        yield connected
-
-
-@pytest.fixture
 def sandbox(create, busybox):
     """The path of a running sandbox."""
     return f"/v1/sandboxes/{create(busybox).id}"

@@ -7,12 +7,6 @@ import pytest
 from test_api_client import Api, build_body, error_of
 
 
-@pytest.fixture
-def api(server):
-    with Api(server) as connected:
-        yield connected
-
-
 @pytest.mark.parametrize(
     ("query", "complaint"),
     [

@@ -1,7 +1,6 @@
 """Many creates in one request, undoing them, and listing in pages."""
 
 import asyncio
-import secrets
 import urllib.parse
 
 import pytest
@@ -14,19 +13,6 @@ from test_projects import tenants_fixture  # noqa: F401
 pytest_plugins = ["harness.clients"]
 
 BATCH = "/v1/sandboxes/batch"
-
-
-@pytest.fixture
-def job(client):
-    handle = client.job(secrets.token_hex(8))
-    yield handle
-    handle.stop()
-
-
-@pytest.fixture
-def api(server):
-    with Api(server) as connected:
-        yield connected
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 tests/cluster/test_listings.py runs some of these through a gateway.
 """
 
-import secrets
 import urllib.parse
 
 import pytest
@@ -11,20 +10,7 @@ import pytest
 import dsec
 from harness import eventually, output
 from harness.grading import REWARD
-from test_api_client import Api, error_of
-
-
-@pytest.fixture
-def job(client):
-    handle = client.job(secrets.token_hex(8))
-    yield handle
-    handle.stop()
-
-
-@pytest.fixture
-def api(server):
-    with Api(server) as connected:
-        yield connected
+from test_api_client import error_of
 
 
 def grade(box, reward):

@@ -14,13 +14,6 @@ pytest_plugins = ["harness.clients"]
 
 
 @pytest.fixture
-def job(client):
-    handle = client.job(secrets.token_hex(8))
-    yield handle
-    handle.stop()
-
-
-@pytest.fixture
 def worker(client, busybox, job):
     return client.create(busybox, job=job.name, worker=True)
 

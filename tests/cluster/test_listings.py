@@ -11,7 +11,6 @@ from test_console_site import (  # noqa: F401
     web,
 )
 from test_listings import (  # noqa: F401
-    api,
     test_a_job_of_ended_sandboxes_is_listed_on_request,
     test_a_jobs_rewards_are_its_sandboxes_last_verdicts,
     test_a_journal_is_read_in_parts,

@@ -64,3 +64,14 @@ def alice(sandbox):
 def mark():
     """Metadata that tells this test's sandboxes from all others."""
     return {"test": secrets.token_hex(8)}
+
+
+@pytest.fixture
+def name(client, monkeypatch):
+    """A template's, shaped like Harbor's. Its images end with the test, and builds poll quickly."""
+    monkeypatch.setattr("e2b.Template._logs_refresh_frequency", 0.02)
+    chosen = f"Task__{secrets.token_hex(4)}"
+    yield chosen
+    for image in client.images.list():
+        if chosen in image.name:
+            client.images.remove(image.name)
