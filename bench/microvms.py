@@ -57,9 +57,12 @@ class Node:
 
 
 @contextlib.contextmanager
-def node(settings: str = "[vm]") -> Iterator[Node]:
+def node(settings: str = "[vm]", *, spare: bool = False) -> Iterator[Node]:
     """A server that has made every snapshot that it will make for the base image."""
-    with machine_node(settings) as (client, server):
+    with machine_node(settings if spare else f"[node]\nspare_cells = 0\n{settings}") as (
+        client,
+        server,
+    ):
         for _ in range(1 if settings == COLD else 3):
             with client.create("base", backend="microvm") as box:
                 run_true(box)
@@ -82,7 +85,9 @@ def import_new_image(client: dsec.Client) -> str:
 def start() -> None:
     with node(COLD) as cold:
         boot = statistics.median(cold.time_start() for _ in range(COLD_BOOTS))
-    with node() as warm:
+    with node() as plain:
+        restored = statistics.median(plain.time_start() for _ in range(STARTS))
+    with node(spare=True) as warm:
         known = statistics.median(warm.time_start() for _ in range(STARTS))
         new = statistics.median(
             warm.time_start(import_new_image(warm.client)) for _ in range(NEW_IMAGES)
@@ -91,6 +96,7 @@ def start() -> None:
     for name, ours, times in (("an image in use", known, 15), ("an image never used", new, 8)):
         target = f">= {times} times faster (is {boot / ours:.1f})"
         report.goal(name, report.ms(ours), report.ms(boot), target, met=boot >= times * ours)
+    report.fact("an image in use, with no spare", report.ms(restored), report.ms(boot))
 
 
 @dataclass(frozen=True)

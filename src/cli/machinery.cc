@@ -38,7 +38,7 @@ class WholeMachinery : public Machinery {
     DSEC_CO_LET(way_out_, egress::OpenEgress(settings, plan.address, plan.host_mounts.Get()));
     DSEC_CO_LET(mounts_, OpenNodeMounts(loop, shared_, settings, std::move(plan.host_mounts)));
     DSEC_CO_LET(images_, OpenImageLibrary(loop, shared_, *mounts_, dir, settings.image));
-    machines_ = vm::MakeDriver(settings);
+    machines_ = vm::MakeDriver(loop, settings);
     backend_ = container::MakeBackend(loop, *mounts_, settings, *machines_);
     DSEC_CO_LET(node_,
                 co_await OpenNode(loop, *backend_, *way_out_, *images_, *records_, settings));
@@ -74,6 +74,7 @@ class WholeMachinery : public Machinery {
   Task<> Close() override {
     log::IfFailed("store forecasts", co_await node_->Close());
     log::IfFailed("end calls", co_await lanes_->Close());
+    log::IfFailed("release the spare machine", co_await machines_->Close());
     log::IfFailed("release spare sandboxes", co_await backend_->Close());
     log::IfFailed("release idle layers", mounts_->Close());
     log::IfFailed("end the relay", way_out_->Close());

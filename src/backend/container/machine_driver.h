@@ -13,6 +13,8 @@ class MachineDriver {
 
   // Once, before the rest. `cells` outlives this.
   virtual void Open(Cells& cells) = 0;
+  // Removes what it has started ahead of demand. Before the backend is closed.
+  virtual Task<> Close() = 0;
   // Returns the cell's name. `source` are the layers of what plan.carry is from.
   virtual Task<std::string> Start(Backend::Plan plan, MountedLayers layers,
                                   MountedLayers source) = 0;

@@ -7,6 +7,7 @@
 #include "backend/container/denials.h"
 #include "backend/container/sites.h"
 #include "backend/vm/assembly.h"
+#include "backend/vm/spare.h"
 #include "base/log.h"
 #include "base/loop.h"
 #include "wire/protocol.h"
@@ -68,26 +69,25 @@ class MachineSnapshot : public Snapshot {
 
 class Driver : public container::MachineDriver {
  public:
-  explicit Driver(Settings settings) : settings_(std::move(settings)) {}
+  Driver(Loop& loop, Settings settings) : loop_(loop), settings_(std::move(settings)) {}
 
   void Open(container::Cells& cells) override {
     foundry_ = std::make_unique<Foundry>(cells, settings_);
   }
 
+  Task<> Close() override {
+    if (pools_) co_await pools_->spare.Close();
+    co_return Ok();
+  }
+
   Task<std::string> Start(Backend::Plan plan, MountedLayers layers, MountedLayers source) override {
-    const auto* origin = dynamic_cast<const MachineSnapshot*>(plan.origin.get());
-    std::shared_ptr<Assembly> assembly;
-    const auto start = [&]() -> Result<std::string> {
-      DSEC_LET(Assembly planned, Assembly::Plan(*foundry_, plan, layers, source,
-                                                origin != nullptr ? origin->GetStill() : nullptr));
-      const auto started = std::make_shared<Assembly>(std::move(planned));
-      Result<std::string> cell = started->Start();
-      if (cell && !started->WantedTemplate().empty()) assembly = started;
-      return cell;
-    };
-    Workers& workers = plan.carry ? Threads().copiers : Threads().starters;
-    DSEC_CO_LET(std::string cell, co_await workers.Run(start));
-    if (assembly) CountUse(assembly);
+    Spare& spare = Threads().spare;
+    const std::shared_ptr<void> hold = spare.HoldOff();
+    std::string cell = co_await spare.Take(plan, layers, Threads().starters);
+    if (cell.empty()) {
+      DSEC_CO_LET(cell, co_await Assemble(plan, layers, source));
+    }
+    spare.Note(plan, layers);
     co_return cell;
   }
 
@@ -118,17 +118,37 @@ class Driver : public container::MachineDriver {
 
  private:
   struct Pools {
+    Pools(Loop& loop, Foundry& foundry) : spare(loop, foundry, founder) {}
     static int Many() {
       return std::clamp(2 * static_cast<int>(std::thread::hardware_concurrency()), 8, 64);
     }
     Workers starters{Many()};
     Workers copiers{Many()};  // Apart, since reading a large disk takes long.
     Workers founder{1};
+    Spare spare;  // On the founder's thread, so that it finds the template that is being made.
   };
 
   Pools& Threads() {
-    if (!pools_) pools_ = std::make_unique<Pools>();
+    if (!pools_) pools_ = std::make_unique<Pools>(loop_, *foundry_);
     return *pools_;
+  }
+
+  Task<std::string> Assemble(const Backend::Plan& plan, const MountedLayers& layers,
+                             const MountedLayers& source) {
+    const auto* origin = dynamic_cast<const MachineSnapshot*>(plan.origin.get());
+    std::shared_ptr<Assembly> assembly;
+    const auto start = [&]() -> Result<std::string> {
+      DSEC_LET(Assembly planned, Assembly::Plan(*foundry_, plan, layers, source,
+                                                origin != nullptr ? origin->GetStill() : nullptr));
+      const auto started = std::make_shared<Assembly>(std::move(planned));
+      Result<std::string> cell = started->Start();
+      if (cell && !started->WantedTemplate().empty()) assembly = started;
+      return cell;
+    };
+    Workers& workers = plan.carry ? Threads().copiers : Threads().starters;
+    DSEC_CO_LET(std::string cell, co_await workers.Run(start));
+    if (assembly) CountUse(assembly);
+    co_return cell;
   }
 
   // Most images are used too few times for a template of their own to pay.
@@ -141,6 +161,7 @@ class Driver : public container::MachineDriver {
         [assembly] { log::IfFailed("make a template", assembly->MakeTemplate()); });
   }
 
+  Loop& loop_;
   const Settings settings_;
   std::unique_ptr<Foundry> foundry_;
   std::unordered_map<std::string, int> uses_;
@@ -149,8 +170,8 @@ class Driver : public container::MachineDriver {
 
 }  // namespace
 
-std::unique_ptr<container::MachineDriver> MakeDriver(Settings settings) {
-  return std::make_unique<Driver>(std::move(settings));
+std::unique_ptr<container::MachineDriver> MakeDriver(Loop& loop, Settings settings) {
+  return std::make_unique<Driver>(loop, std::move(settings));
 }
 
 }  // namespace dsec::vm

@@ -50,6 +50,12 @@ Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Me
   return stream;
 }
 
+Result<> AwaitLaunchOf(container::Cells& cells, const std::string& cell, double seconds) {
+  DSEC_TRY(AskMonitor(cells, cell,
+                      Message(wire::Kind::kAwaitLaunch).AddSeconds(wire::Tag::kTimeout, seconds)));
+  return {};
+}
+
 Result<Fd> OpenSavedState(container::Cells& cells, const std::string& cell) {
   DSEC_LET(const Fd process, cells.Groups().OpenGuestProcess(cell));
   return OpenAt(process.Get(), "fd/" + std::to_string(machine::kStateDescriptor), O_RDONLY);
@@ -113,11 +119,7 @@ Result<> Site::Start(const Order& order, double cpus, const Settings& settings) 
   return {};
 }
 
-Result<> Site::AwaitLaunch(double seconds) const {
-  DSEC_TRY(AskMonitor(cells_, name_,
-                      Message(wire::Kind::kAwaitLaunch).AddSeconds(wire::Tag::kTimeout, seconds)));
-  return {};
-}
+Result<> Site::AwaitLaunch(double seconds) const { return AwaitLaunchOf(cells_, name_, seconds); }
 
 Result<Fd> Site::Freeze() const {
   return AskMonitor(cells_, name_, Message(wire::Kind::kFreeze).AddFlag(wire::Tag::kWithMemory));

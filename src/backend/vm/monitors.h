@@ -59,6 +59,7 @@ class Site {
 // Returns the connection after a kOk.
 Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Message& request,
                       const std::vector<int>& fds = {});
+Result<> AwaitLaunchOf(container::Cells& cells, const std::string& cell, double seconds);
 // Zeros for a machine that is gone. Does not wait for its monitor.
 machine::Hits ReadHits(container::Cells& cells, const std::string& cell);
 // Of a machine that has been frozen with its memory.
