@@ -87,6 +87,10 @@ Result<std::shared_ptr<const Tls>> Tls::ForPeer(std::string secret) {
   SSL_CTX* context = tls->context_.get();
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+  // A burst opens thousands of connections. The first of these matches the cipher's strength, at a
+  // small part of the cost of P-384, which a host's defaults may put first. A library that lacks
+  // one of them keeps those defaults.
+  if (SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384") != 1) ERR_clear_error();
   // It trusts no authority, so no certificate can stand in for the key.
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_psk_client_callback(context, OfferKey);
