@@ -52,6 +52,15 @@ def test_every_character_of_the_keyboard_reaches_the_machine_and_its_screen(echo
     assert ink(after) > ink(before) + 1000
 
 
+def test_a_screenshot_resumes_a_paused_machine_unless_it_is_to_stay_so(echo):
+    assert size_of(echo.screenshot(keep_paused=True)) == (720, 400)
+    echo.pause()
+    with pytest.raises(dsec.ConflictError, match="paused"):
+        echo.screenshot(keep_paused=True)
+    assert echo.state == "paused"
+    assert (size_of(echo.screenshot()), echo.state) == ((720, 400), "running")
+
+
 def test_both_clients_press_keys_and_use_the_console_once_for_each_op_id(either, echo):
     box = either.get(echo.id)
     start = box.console().end

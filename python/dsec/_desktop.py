@@ -85,9 +85,13 @@ class Desktop:
     _api: Api
     _url: str
 
-    async def screenshot(self) -> bytes:
-        """The screen as a PNG. Like the keyboard and the mouse, it needs the backend "vm"."""
-        return await self._api.request("GET", self._url + "/screenshot", b"", read_all)
+    async def screenshot(self, *, keep_paused: bool = False) -> bytes:
+        """The screen as a PNG. Like the keyboard and the mouse, it needs the backend "vm".
+
+        With `keep_paused`, a paused sandbox is not resumed, and this raises ConflictError.
+        """
+        path = "/screenshot?keep_paused=true" if keep_paused else "/screenshot"
+        return await self._api.request("GET", self._url + path, b"", read_all)
 
     async def send_events(self, events: Iterable[InputEvent], *, op_id: str | None = None) -> None:
         """Sends up to 4,096 events in order. What they leave down stays down."""

@@ -49,6 +49,8 @@ class Rewards:
     max: float | None
     statuses: dict[str, int]
     values: dict[float, int]  # How many got each reward, rounded until at most 200 differ.
+    # Lost nodes. Unless this is empty, some of the job's sandboxes may be missing from the rest.
+    absent: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class AsyncJob:
         """Sums up the last verdict of each of its sandboxes, live or recently ended."""
         fields = await self._api.call("GET", self._url + "/rewards")
         values = {float(one["reward"]): one["count"] for one in fields["values"]}
-        return _wire.record(Rewards, {**fields, "values": values})
+        return _wire.record(Rewards, {"absent": [], **fields, "values": values})
 
     async def pause(self) -> JobPause:
         """Freezes all its sandboxes, workers too. Their memory is reclaimed afterwards."""

@@ -61,17 +61,20 @@ def test_only_a_lost_node_can_be_removed(private_cluster):
     cluster = private_cluster(2, 1, settings={"cluster.lease_ttl": 3, "cluster.lost_after": 1})
     gone, staying = cluster.nodes
     with cluster.client() as client:
-        box = client.create("busybox", node_labels=gone.labels)
+        box, job = client.create("busybox", node_labels=gone.labels, job="run"), client.job("run")
+        assert (job.rewards().ungraded, job.rewards().absent) == (1, [])
         with pytest.raises(dsec.ConflictError):
             client.nodes.remove(gone.name)
         with gone.killed():
             cluster.wait_for(gone, "lost")
+            assert (job.rewards().ungraded, job.rewards().absent) == (0, [gone.name])
             client.nodes.remove(gone.name)
+            assert job.rewards().absent == []
             assert [node.name for node in client.nodes.list()] == [staying.name]
             with pytest.raises(dsec.SandboxLostError):
                 box.exec("true")
         cluster.wait_for(gone, "ready")
-        assert box.state == "lost"
+        assert (box.state, job.rewards().ungraded) == ("lost", 1)
 
 
 def test_a_node_that_is_cut_off_from_etcd_alone_keeps_its_sandboxes(cluster, client, job, spread):

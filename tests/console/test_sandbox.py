@@ -203,11 +203,6 @@ def test_a_machines_screen_refreshes_and_takes_keys_and_clicks(visit, team, tmp_
     assert abs(point["x"] - 100) <= 1 and abs(point["y"] - 50) <= 1
     assert rest == [{"button": "right", "down": True}, point, {"button": "right", "down": False}]
 
-    # A screenshot that is already on its way resumes it once more.
-    def stays_paused():
-        box.pause()
-        tab.page.wait_for_timeout(200)
-        return canvas.count() == 0 and box.info().state == "paused"
-
-    eventually(stays_paused, 30)
+    box.pause()
     expect(tab.button("Resume and show the screen")).to_be_visible()
+    assert (canvas.count(), box.info().state) == (0, "paused")

@@ -96,8 +96,8 @@ export function get<T>(path: Path, signal?: AbortSignal, query?: Query): Promise
   return request("GET", path, { signal, query });
 }
 
-export async function getBlob(path: Path, signal: AbortSignal): Promise<Blob> {
-  return overNetwork((await send("GET", path, { signal })).blob());
+export async function getBlob(path: Path, signal: AbortSignal, query?: Query): Promise<Blob> {
+  return overNetwork((await send("GET", path, { signal, query })).blob());
 }
 
 /** Yields a stream's lines, of which the last is the result, or throws. */

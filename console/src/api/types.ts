@@ -85,6 +85,7 @@ export interface Rewards {
   max: number | null;
   statuses: Record<string, number>;
   values: RewardValue[];
+  absent: string[];
 }
 
 export interface CommandResult {

@@ -62,6 +62,15 @@ function Losses({ job }: { job: string }) {
   ) : null;
 }
 
+function Absence({ nodes }: { nodes: string[] }) {
+  return nodes.length > 0 ? (
+    <div class="notice platform" role="status">
+      <b>These figures may be incomplete.</b>
+      They lack whatever the job has on {count(nodes.length, "node")} out of reach.
+    </div>
+  ) : null;
+}
+
 export function JobView({ me, name, query }: { me: Key; name: string; query: Route["query"] }) {
   const job = usePoll(name, 3000, (signal) => get<Job>(["jobs", name], signal));
   const rewards = usePoll(name, 3000, (signal) => get<Rewards>(["jobs", name, "rewards"], signal));
@@ -76,6 +85,7 @@ export function JobView({ me, name, query }: { me: Key; name: string; query: Rou
         {job.data && mayAct(me) && <Actions job={job.data} />}
       </Heading>
       <Losses job={name} />
+      <Absence nodes={rewards.data?.absent ?? []} />
       <Loaded from={job}>
         {({ running, paused, ended }) => (
           <Facts

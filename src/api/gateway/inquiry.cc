@@ -19,6 +19,20 @@ Task<bool> KeepAnswer(Task<json::object> asking, Answers& answers, Result<>& out
   co_return true;
 }
 
+Task<bool> TakeOrMiss(std::shared_ptr<cluster::Peer> peer, Inquiry inquiry, const Taker& take,
+                      Absence& absence) {
+  constexpr double kPatienceInDoubt = 0.5;
+  if (peer->IsSuspect() || !peer->leased) inquiry.patience = kPatienceInDoubt;
+  Result<json::object> answer = co_await Inquire(peer, inquiry);
+  if (answer) {
+    take(std::move(*answer));
+  } else {
+    absence.nodes.emplace_back(peer->Name());
+    absence.failure = answer.error();
+  }
+  co_return true;
+}
+
 }  // namespace
 
 Task<json::object> Inquire(std::shared_ptr<cluster::Peer> peer, const Inquiry& inquiry) {
@@ -58,6 +72,17 @@ Task<Answers> InquireOfAll(cluster::Fleet& fleet, const Inquiry& inquiry, bool i
   DSEC_CO_TRY(outcome);
   if (answers.empty()) DSEC_CO_TRY(excused);
   co_return answers;
+}
+
+Task<Absence> InquireOfThoseWhoAnswer(cluster::Fleet& fleet, const Inquiry& inquiry,
+                                      const Taker& take) {
+  const cluster::Peers peers = fleet.Present();
+  Absence absence;
+  const IndexedWork ask = [&](size_t index) {
+    return TakeOrMiss(peers[index], inquiry, take, absence);
+  };
+  DSEC_CO_TRY(co_await FanOut(fleet.GetLoop(), peers.size(), INT32_MAX, ask));
+  co_return absence;
 }
 
 }  // namespace dsec::gateway

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/json/object.hpp>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,5 +26,16 @@ Task<boost::json::object> Inquire(cluster::Peer& peer, http::Trip& trip, const I
 // Asks all nodes that are not lost, and waits for all. One failure fails it. With `in_part`,
 // that of a node without a lease does so only if no other has answered.
 Task<Answers> InquireOfAll(cluster::Fleet& fleet, const Inquiry& inquiry, bool in_part = false);
+
+// The nodes that gave no answer, and why the last did not.
+struct Absence {
+  boost::json::array nodes;
+  Error failure{Code::kUnavailable, "the cluster has no node"};
+};
+using Taker = std::function<void(boost::json::value answer)>;
+// For what people look at when something is wrong. It hands on each answer as it comes, and has
+// little patience with a node that is in doubt.
+Task<Absence> InquireOfThoseWhoAnswer(cluster::Fleet& fleet, const Inquiry& inquiry,
+                                      const Taker& take);
 
 }  // namespace dsec::gateway

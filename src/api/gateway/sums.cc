@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <map>
+#include <set>
 
+#include "api/gateway/adding.h"
 #include "api/gateway/inquiry.h"
 #include "api/gateway/relay.h"
 #include "api/native/streamed.h"
@@ -16,10 +19,6 @@ namespace {
 
 namespace json = boost::json;
 
-double NumberAt(const json::value& object, std::string_view name) {
-  return object.at(name).to_number<double>();
-}
-
 Inquiry SameAs(native::Call& call) {
   const http::Request& request = call.GetExchange().Head();
   return {call.Who(), request.method, TargetOf(request)};
@@ -27,22 +26,6 @@ Inquiry SameAs(native::Call& call) {
 
 Task<> ReplyWith(native::Call& call, const json::value& value) {
   return call.Reply({json::serialize(value)});
-}
-
-// Numbers are added, but for pressures, of which the worst counts.
-void AddInto(json::value& sum, const json::value& more, bool worst = false) {
-  if (sum.is_object() && more.is_object()) {
-    for (const auto& [name, value] : more.get_object()) {
-      AddInto(sum.get_object()[name], value, worst || name == "pressure");
-    }
-  } else if (!sum.is_number() || !more.is_number()) {
-    if (sum.is_null()) sum = more;
-  } else if (sum.is_int64() && more.is_int64() && !worst) {
-    sum = sum.get_int64() + more.get_int64();
-  } else {
-    const std::array both = {sum.to_number<double>(), more.to_number<double>()};
-    sum = worst ? std::max(both[0], both[1]) : both[0] + both[1];
-  }
 }
 
 // Every node keeps the lease. The one that was renewed last speaks for all.
@@ -75,6 +58,13 @@ JobRewards RewardsIn(const json::object& answer) {
     rewards.values.push_back({Tidy(NumberAt(value, "reward")), value.at("count").as_int64()});
   }
   return rewards;
+}
+
+// A node that was lost is pending for a while after it has come back.
+void NoteAbsent(const cluster::Fleet& fleet, std::set<std::string>& names) {
+  for (const auto& [name, member] : fleet.GetDirectory().Current()->members) {
+    if (!member.IsPresent() && !member.hidden) names.insert(name);
+  }
 }
 
 std::string WithLimit(const http::Request& request, size_t limit) {
@@ -155,12 +145,18 @@ Task<> ListJobs(native::Call& call, cluster::Fleet& fleet) {
   co_return co_await ReplyWith(call, listing);
 }
 
+// Only a node knows which jobs it had, so every one that could not be asked is named.
 Task<> SumRewards(native::Call& call, cluster::Fleet& fleet) {
   const Inquiry inquiry = SameAs(call);
+  std::set<std::string> absent;
+  NoteAbsent(fleet, absent);
   DSEC_CO_LET(const Answers answers, co_await InquireOfAll(fleet, inquiry));
+  NoteAbsent(fleet, absent);
   std::vector<JobRewards> parts;
   for (const json::object& answer : answers) parts.push_back(RewardsIn(answer));
-  co_return co_await call.Reply(native::Encode(Merged(parts)));
+  json::value sum = json::parse(native::Encode(Merged(parts)).text);
+  for (const std::string& name : absent) sum.at("absent").as_array().emplace_back(name);
+  co_return co_await ReplyWith(call, sum);
 }
 
 Task<> ActOnJob(native::Call& call, cluster::Fleet& fleet) {

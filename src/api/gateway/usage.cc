@@ -1,12 +1,11 @@
 #include "api/gateway/usage.h"
 
-#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <map>
 
+#include "api/gateway/adding.h"
 #include "api/gateway/inquiry.h"
 #include "api/native/usage_routes.h"
-#include "base/fan_out.h"
 #include "http/proxy.h"
 
 namespace dsec::gateway {
@@ -14,50 +13,19 @@ namespace {
 
 namespace json = boost::json;
 
-struct NodesUsage {
-  Answers answers;
-  json::array silent;
-  Error failure{Code::kUnavailable, "the cluster has no node"};
-};
-
-Task<bool> AskForUsage(std::shared_ptr<cluster::Peer> peer, native::Call& call, NodesUsage& usage) {
-  const double patience = peer->IsSuspect() || !peer->leased ? 0.5 : 2;
-  const Inquiry inquiry{call.Who(), "GET", http::TargetOf(call.GetExchange().Head()), "", patience};
-  Result<json::object> answer = co_await Inquire(peer, inquiry);
-  if (answer) {
-    usage.answers.push_back(std::move(*answer));
-  } else {
-    usage.silent.emplace_back(peer->Name());
-    usage.failure = answer.error();
-  }
-  co_return true;
-}
-
-void AddFigures(json::object& sum, const json::value& more) {
-  for (const auto& [name, value] : more.as_object()) {
-    json::value& figure = sum[name];
-    if (figure.is_int64() && value.is_int64()) {
-      figure.get_int64() += value.get_int64();
-    } else if (figure.is_number() && value.is_number()) {
-      figure = figure.to_number<double>() + value.to_number<double>();
-    } else {
-      figure = value;
-    }
-  }
-}
-
-Json CombineUsage(const NodesUsage& usage, const native::Ranking& ranking) {
-  json::object total;
-  std::map<std::string_view, json::object> by_job;
+Json CombineUsage(const std::vector<json::value>& answers, const Absence& absence,
+                  const native::Ranking& ranking) {
+  json::value total;
+  std::map<std::string_view, json::value> by_job;
   std::map<decltype(ranking.Place(0, 0, "")), const json::value*> ranked;
-  for (const json::object& answer : usage.answers) {
-    AddFigures(total, answer.at("total"));
+  for (const json::value& answer : answers) {
+    AddInto(total, answer.at("total"));
     for (const json::value& job : answer.at("jobs").as_array()) {
-      AddFigures(by_job[job.at("name").as_string()], job);
+      AddInto(by_job[job.at("name").as_string()], job);
     }
     for (const json::value& box : answer.at("sandboxes").as_array()) {
-      ranked[ranking.Place(box.at("cpu_use").to_number<double>(),
-                           box.at("memory").to_number<double>(), box.at("id").as_string())] = &box;
+      ranked[ranking.Place(NumberAt(box, "cpu_use"), NumberAt(box, "memory"),
+                           box.at("id").as_string())] = &box;
       if (ranked.size() > ranking.limit) ranked.erase(std::prev(ranked.end()));
     }
   }
@@ -66,20 +34,22 @@ Json CombineUsage(const NodesUsage& usage, const native::Ranking& ranking) {
   json::array sandboxes;
   for (const auto& [place, box] : ranked) sandboxes.push_back(*box);
   return {json::serialize(json::object{
-      {"total", total}, {"jobs", jobs}, {"sandboxes", sandboxes}, {"absent", usage.silent}})};
+      {"total", total}, {"jobs", jobs}, {"sandboxes", sandboxes}, {"absent", absence.nodes}})};
 }
 
 }  // namespace
 
 Task<> MergeUsage(native::Call& call, cluster::Fleet& fleet) {
+  constexpr double kPatience = 2;
   DSEC_CO_LET(const auto ranking, native::Ranking::From(call.Parameters()));
   co_await fleet.Freshen();
-  const cluster::Peers peers = fleet.Present();
-  NodesUsage usage;
-  const IndexedWork ask = [&](size_t index) { return AskForUsage(peers[index], call, usage); };
-  DSEC_CO_TRY(co_await FanOut(fleet.GetLoop(), peers.size(), INT32_MAX, ask));
-  if (usage.answers.empty()) co_return Fail(usage.failure);
-  Json merged = CombineUsage(usage, ranking);
+  const Inquiry inquiry{call.Who(), "GET", http::TargetOf(call.GetExchange().Head()), "",
+                        kPatience};
+  std::vector<json::value> answers;
+  const Taker take = [&](json::value answer) { answers.push_back(std::move(answer)); };
+  DSEC_CO_LET(const Absence absence, co_await InquireOfThoseWhoAnswer(fleet, inquiry, take));
+  if (answers.empty()) co_return Fail(absence.failure);
+  Json merged = CombineUsage(answers, absence, ranking);
   co_return co_await call.Reply(std::move(merged));
 }
 

@@ -39,6 +39,13 @@ Result<> ConvertInputEvents(const boost::json::value& items, std::vector<InputEv
 }
 
 Task<> Screenshot(Call& call, const Services& services) {
+  DSEC_CO_LET(const bool keep_paused, call.Parameters().Flag("keep_paused"));
+  if (keep_paused) {
+    // For a live sandbox this does not yield, so no pause comes between it and the picture.
+    DSEC_CO_LET(const SandboxInfo info, co_await services.sandboxes.Get(call.Box()));
+    if (info.state == SandboxState::kPaused)
+      co_return Fail(Code::kConflict, "the sandbox is paused, and a screenshot would resume it");
+  }
   DSEC_CO_LET(std::string png, co_await services.sandboxes.Screenshot(call.Box()));
   TextSource picture(std::move(png));
   co_return co_await call.ReplyBytes(picture, "image/png");
@@ -77,7 +84,7 @@ Task<> WriteConsole(Call& call, const Services& services) {
 }
 
 constexpr auto kDesktopRoutes = std::to_array<Route>({
-    {"GET", "/v1/sandboxes/{id}/screenshot", Screenshot},
+    {"GET", "/v1/sandboxes/{id}/screenshot", Screenshot, "keep_paused"},
     {"POST", "/v1/sandboxes/{id}/press", SendEvents},
     {"GET", "/v1/sandboxes/{id}/console", ReadConsole, "offset"},
     {"POST", "/v1/sandboxes/{id}/console", WriteConsole},

@@ -121,6 +121,7 @@ Json Encode(const JobRewards& rewards) {
       .Add("max", rewards.max)
       .Add("statuses", statuses.Finish())
       .Add("values", values)
+      .Add("absent", std::vector<std::string>())
       .Finish();
 }
 

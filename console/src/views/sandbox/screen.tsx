@@ -84,6 +84,17 @@ function Picture({ picture, send, onLeave }: PictureProps) {
   );
 }
 
+/** Null once the sandbox has been paused, or has ended. */
+async function pictureOf(id: string, signal: AbortSignal): Promise<ImageBitmap | null> {
+  try {
+    const path = ["sandboxes", id, "screenshot"];
+    return await createImageBitmap(await getBlob(path, signal, { keep_paused: true }));
+  } catch (thrown) {
+    if ((await stateOf(id, signal)) === "running") throw thrown;
+    return null;
+  }
+}
+
 function Watch({ id, onClose }: { id: string; onClose: () => void }) {
   const closer = useRef<HTMLButtonElement>(null);
   const [error, setError] = useState<ApiError>();
@@ -98,12 +109,7 @@ function Watch({ id, onClose }: { id: string; onClose: () => void }) {
       ),
     [id],
   );
-  // A screenshot would undo a pause that somebody else asked for.
-  const polled = usePoll(id, 400, async (signal) =>
-    (await stateOf(id, signal)) === "running"
-      ? createImageBitmap(await getBlob(["sandboxes", id, "screenshot"], signal))
-      : null,
-  );
+  const polled = usePoll(id, 400, (signal) => pictureOf(id, signal));
   useEffect(() => {
     if (polled.data === null) onClose();
   }, [polled.data]);
