@@ -199,6 +199,13 @@ def test_a_pipe_is_never_sent_again_from_the_middle(relay, relayed_box):
     assert relayed_box.read("/file").endswith(b"1000\n")
 
 
+def test_a_whole_reward_is_still_a_float(create, busybox):
+    verdict = create(busybox).verify(None, "echo 1 >/logs/verifier/reward.txt")
+    assert repr(verdict.reward) == "1.0"
+    verdict = create(busybox).verify(None, """echo '{"a": 2}' >/logs/verifier/reward.json""")
+    assert repr(verdict.rewards) == "{'a': 2.0}"
+
+
 def echo_many(box, word):
     return all(box.exec(["echo", f"{word}{n}"]).stdout == f"{word}{n}\n" for n in range(40))
 

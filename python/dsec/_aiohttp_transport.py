@@ -33,6 +33,18 @@ def _tuned_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return connection
 
 
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would repeat a PUT, with whatever is left of a streamed body."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(str(error)) from error
+
+
 class _Upload(aiohttp.AsyncIterablePayload):
     async def write_with_length(
         self, writer: AbstractStreamWriter, content_length: int | None
@@ -195,7 +207,6 @@ async def _keep_session(endpoint: Endpoint) -> _Keeper:
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept-Encoding",),
+        middlewares=(_send_once,),
     ) as session:
-        # aiohttp would repeat a PUT by itself, with whatever is left of a streamed body.
-        session._retry_connection = False
         yield session

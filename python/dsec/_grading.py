@@ -67,9 +67,12 @@ class Grading:
         }
         body = _attachments.with_tests(fields, tests)
         verdict = (await self._api.follow("POST", self._url + "/verify", body))["verdict"]
-        result = verdict["result"] and _wire.result(verdict["result"])
-        findings = [_wire.record(Finding, one) for one in verdict["findings"]]
-        return _wire.record(VerifyResult, {**verdict, "result": result, "findings": findings})
+        parts = {
+            "rewards": {name: float(value) for name, value in verdict["rewards"].items()},
+            "result": verdict["result"] and _wire.result(verdict["result"]),
+            "findings": [_wire.record(Finding, one) for one in verdict["findings"]],
+        }
+        return _wire.record(VerifyResult, {**verdict, **parts})
 
     async def leaks(self, answers: Answers | None = None) -> list[Finding]:
         """Reports what in the sandbox's files would give an answer away, and changes nothing.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -95,9 +96,16 @@ def bytes_of(fields: Json, name: str) -> bytes:
     return base64.b64decode(text) if fields.get(f"{name}_encoding") == "base64" else text.encode()
 
 
+@functools.cache
+def _layout(kind: type[DataclassInstance]) -> list[tuple[str, bool]]:
+    """Each field's name, and whether it holds a float."""
+    return [(f.name, f.type in ("float", "float | None")) for f in dataclasses.fields(kind)]
+
+
 def record(kind: type[_Record], fields: Json) -> _Record:
-    """Ignores fields that a newer server adds."""
-    return kind(*[fields.get(field.name) for field in dataclasses.fields(kind)])
+    """Ignores fields that a newer server adds. JSON does not tell 1.0 from 1."""
+    values = ((fields.get(name), is_float) for name, is_float in _layout(kind))
+    return kind(*[float(v) if is_float and type(v) is int else v for v, is_float in values])
 
 
 def image(fields: Json) -> Image:
@@ -122,10 +130,10 @@ def result_values(fields: Json, *more: object) -> tuple[Any, ...]:
         fields["stdout_total"],
         fields["stderr_total"],
         fields["truncated"],
-        fields["duration"],
-        fields["cpu_time"],
-        fields["stalled"],
-        fields.get("paused", 0.0),
+        float(fields["duration"]),
+        float(fields["cpu_time"]),
+        float(fields["stalled"]),
+        float(fields.get("paused", 0)),
         fields.get("shell_exited", False),
         *more,
     )

@@ -67,12 +67,12 @@ def test_three_commands_give_a_reward(machine, first_output):
     commands = first_block("sh").splitlines()
     assert len(commands) == 3
     assert not [line for line in commands if re.search(r"[;&|$`]", line.partition("#")[0])]
-    assert first_output.splitlines()[-1] == "graded 1"
+    assert first_output.splitlines()[-1] == "graded 1.0"
     assert machine.run("type -P cc gcc g++").stdout == ""
 
 
 def test_the_first_example_runs_as_the_readme_has_it(machine):
-    assert machine.ok("sudo python3 -", first_block("python")) == "graded 1"
+    assert machine.ok("sudo python3 -", first_block("python")) == "graded 1.0"
     shipped = machine.path("/usr/share/doc/dsec/examples/first_rollout.py").read_text()
     assert shipped.endswith(first_block("python"))
 
@@ -92,7 +92,7 @@ def test_other_users_need_a_key_and_are_told_how_to_get_one(machine):
     advice = re.search(r"use sudo, or (export .*)", refused.stderr)[1]
     assert "base" in machine.ok(f"{advice}\ndsec image ls")
     assert "UnauthenticatedError" in machine.run("python3 -", first_block("python")).stderr
-    assert machine.ok(f"{advice}\npython3 -", first_block("python")) == "graded 1"
+    assert machine.ok(f"{advice}\npython3 -", first_block("python")) == "graded 1.0"
 
 
 def test_the_machines_key_goes_to_no_url_that_was_named(machine):
