@@ -17,9 +17,10 @@ from ._endpoint import Endpoint, untrusted
 from ._transport import WATCH_TICK, BrokenConnectionError, SilentServerError, T, tune
 from .errors import BadResponseError
 
-_RECEIVE_SIZE = 1 << 16
+_RECEIVE_SIZE = 1 << 12  # What comes with a head or a chunk's size is copied more often.
 _MAX_RECEIVE = 1 << 20
 _MAX_HEAD = 1 << 16
+_WORTH_NO_COPY = 1 << 17
 
 
 class Connection:
@@ -86,9 +87,14 @@ class Connection:
         if not self._tls:  # TLS sends records of its own, which look like an answer.
             answer.register(self._socket, select.POLLIN)
         for piece in pieces:
-            if piece and (answer.poll(0) or not self.send(b"%x\r\n%b\r\n" % (len(piece), piece))):
+            if piece and (answer.poll(0) or not self._send_chunk(piece)):
                 return False
         return self.send(b"0\r\n\r\n")
+
+    def _send_chunk(self, piece: bytes) -> bool:
+        if len(piece) < _WORTH_NO_COPY:
+            return self.send(b"%x\r\n%b\r\n" % (len(piece), piece))
+        return self.send(b"%x\r\n" % len(piece)) and self.send(piece) and self.send(b"\r\n")
 
     def _receive(self, expected: int = 0) -> bytes:
         try:
@@ -180,7 +186,7 @@ class BlockingResponse:
             return b""
         if self._ends_at_close:
             try:
-                return self._connection.some(_RECEIVE_SIZE)
+                return self._connection.some(_MAX_RECEIVE)
             except _EndOfStreamError:
                 return b""
         if self._chunked and not self._left and not self._next_chunk():

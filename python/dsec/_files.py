@@ -138,8 +138,9 @@ class Files:
 
     async def _save(self, target: str, file: IO[bytes]) -> None:
         async def copy(response: Response) -> None:
-            file.seek(0)
-            file.truncate()
+            if file.tell():  # Else ext4 would write the whole file out as it is closed.
+                file.seek(0)
+                file.truncate()
             content = Frames(response)
             while piece := await content.read():
                 await self._api.transport.offload(functools.partial(file.write, piece))

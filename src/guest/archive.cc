@@ -58,7 +58,7 @@ class Packer {
  private:
   static la_ssize_t Send(archive* /*tar*/, void* context, const void* bytes, size_t size) {
     auto& connection = *static_cast<Connection*>(context);
-    connection.Send(Message(Kind::kData).Add(Tag::kBytes, {static_cast<const char*>(bytes), size}));
+    connection.SendData({static_cast<const char*>(bytes), size});
     return connection.Open() ? static_cast<la_ssize_t>(size) : -1;
   }
 

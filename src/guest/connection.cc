@@ -1,5 +1,6 @@
 #include "guest/connection.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -7,56 +8,60 @@
 namespace dsec::guest {
 
 std::span<char> Scratch() {
-  static std::array<char, 64 << 10> buffer;
+  alignas(4096) static std::array<char, 64 << 10> buffer;
   return buffer;
 }
 
-void Connection::Send(const Message& message) {
-  if (!socket_) return;
-  std::string_view rest = message.Bytes();
-  if (outgoing_.empty()) {
-    // Only what the socket does not take at once is copied. Flush deals with a failure.
-    const ssize_t count = send(socket_.Get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (count > 0) rest.remove_prefix(count);
-    if (rest.empty()) return;
+void Connection::Drop() {
+  outgoing_.clear();
+  socket_.Reset();
+}
+
+size_t Connection::Push(std::string_view bytes) {
+  size_t sent = 0;
+  while (socket_ && sent < bytes.size()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(send(socket_.Get(), &bytes[sent], bytes.size() - sent, MSG_NOSIGNAL));
+    if (count >= 0) {
+      sent += count;
+    } else if (errno == EAGAIN) {
+      break;
+    } else {
+      Drop();
+    }
   }
-  outgoing_.emplace_back(rest);
-  if (outgoing_.size() == 1) Flush();
+  return sent;
+}
+
+void Connection::Send(const Message& message) {
+  std::string_view rest = message.Bytes();
+  if (outgoing_.empty()) rest.remove_prefix(Push(rest));
+  if (socket_ && !rest.empty()) outgoing_.emplace_back(rest);
 }
 
 void Connection::Flush() {
   while (!outgoing_.empty()) {
-    const std::string_view rest = std::string_view(outgoing_.front()).substr(sent_);
-    const ssize_t count = send(socket_.Get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (count < 0) {
-      outgoing_.clear();
-      socket_.Reset();
-      return;
-    }
-    sent_ += count;
-    if (sent_ == outgoing_.front().size()) {
-      outgoing_.pop_front();
-      sent_ = 0;
-    }
+    sent_ += Push(std::string_view(outgoing_.front()).substr(sent_));
+    if (!socket_ || sent_ < outgoing_.front().size()) return;
+    outgoing_.pop_front();
+    sent_ = 0;
   }
 }
 
 void Connection::Receive() {
-  const std::span<char> buffer = Scratch();
-  const ssize_t count = recv(socket_.Get(), buffer.data(), buffer.size(), 0);
+  const std::span<char> room = inbox_.Room();
+  const ssize_t count = recv(socket_.Get(), room.data(), room.size(), 0);
   if (count > 0) {
-    reader_.Feed({buffer.data(), static_cast<size_t>(count)});
+    inbox_.Received(count);
   } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-    outgoing_.clear();
-    socket_.Reset();
+    Drop();
   }
 }
 
 std::optional<Message> Connection::Next() {
-  auto message = reader_.Next();
+  auto message = inbox_.Next();
   if (message) return std::move(*message);
-  socket_.Reset();
+  Drop();
   return std::nullopt;
 }
 
@@ -69,6 +74,22 @@ void Connection::Adopt(int socket) {
   socket_.Release();
   socket_.Reset(socket);
   SetBlocking(socket, true);
+  wire::MakeRoomForData(socket);
+}
+
+void Connection::SendData(std::string_view bytes) {
+  Push(wire::DataHead(bytes.size()));
+  Push(bytes);
+}
+
+void Connection::SendDataFrom(const Fd& pipe, size_t size) {
+  Push(wire::DataHead(size));
+  while (socket_ && size > 0) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(splice(pipe.Get(), nullptr, socket_.Get(), nullptr, size, 0));
+    if (count <= 0) return Drop();
+    size -= count;
+  }
 }
 
 Result<Message> Connection::AwaitNext() {

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "guest/poller.h"
+#include "wire/bulk.h"
 #include "wire/protocol.h"
 
 namespace dsec::guest {
@@ -32,21 +33,27 @@ class Connection {
   bool Backlogged() const { return !outgoing_.empty(); }
   int Descriptor() const { return socket_.Get(); }
 
-  // For a child that has taken the connection over, as `socket`.
+  // For a child that has taken the connection over, as `socket`. What follows blocks.
   void Adopt(int socket);
+  // Each sends one kData. The pipe must hold `size` bytes.
+  void SendData(std::string_view bytes);
+  void SendDataFrom(const Fd& pipe, size_t size);
   Result<Message> AwaitNext();
 
  private:
+  // Returns how much the socket took.
+  size_t Push(std::string_view bytes);
   void Flush();
+  void Drop();
   void Receive();
 
   Fd socket_;
-  MessageReader reader_{1U << 30};
+  wire::Inbox inbox_{1U << 30};
   std::deque<std::string> outgoing_;
   size_t sent_ = 0;  // Of the first in the queue.
 };
 
-// The buffer for every read of the guest, which has one thread.
+// The buffer for every other read of the guest, which has one thread. It is whole pages.
 std::span<char> Scratch();
 
 }  // namespace dsec::guest

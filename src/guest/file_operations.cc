@@ -70,24 +70,55 @@ Result<Fd> OpenRegular(const std::string& path, int flags) {
               path + (S_ISDIR(status.st_mode) ? " is a directory" : " is not a regular file"));
 }
 
+// Reads a file a piece at a time, and sends each. A large one passes through a pipe, which takes
+// its pages without a copy and says how many bytes they hold. Some in /proc cannot, and have no
+// size.
+class Pieces {
+ public:
+  Pieces(Fd file, off_t size) : file_(std::move(file)) {
+    if (std::cmp_greater(size, wire::kChunkSize)) pipe_ = MakePipe().value_or(Pipe());
+    if (pipe_.writer) fcntl(pipe_.writer.Get(), F_SETPIPE_SZ, wire::kChunkSize);  // If it may.
+  }
+
+  // Returns the piece's size, which is 0 at the end.
+  Result<size_t> Read() {
+    if (!pipe_.writer) {
+      DSEC_LET(bytes_, ReadUpTo(file_.Get(), wire::kChunkSize));
+      return bytes_.size();
+    }
+    const ssize_t size = TEMP_FAILURE_RETRY(
+        splice(file_.Get(), nullptr, pipe_.writer.Get(), nullptr, wire::kChunkSize, 0));
+    DSEC_TRY(Sys(size, "read"));
+    return size;
+  }
+
+  void Send(size_t size, Connection& connection) const {
+    if (pipe_.writer) return connection.SendDataFrom(pipe_.reader, size);
+    connection.SendData(bytes_);
+  }
+
+ private:
+  Fd file_;
+  Pipe pipe_;
+  std::string bytes_;
+};
+
 Result<> SendFile(const std::string& path, int64_t most_bytes, Connection& connection) {
-  DSEC_LET(const Fd file, OpenRegular(path, O_RDONLY));
+  DSEC_LET(Fd file, OpenRegular(path, O_RDONLY));
   struct stat status{};
   DSEC_TRY(Sys(fstat(file.Get(), &status), "examine", path));
   if (status.st_size > most_bytes) return TooLarge(path, most_bytes);
+  Pieces pieces(std::move(file), status.st_size);
   // The first read comes before the kOk, so that an unreadable file is an ordinary error.
-  for (int64_t sent = 0; connection.Open();) {
-    // A large file is read in whole pieces. Some in /proc have no size, and cannot seek.
-    const auto bytes = std::cmp_greater(status.st_size, wire::kChunkSize)
-                           ? ReadAt(file.Get(), sent, wire::kChunkSize)
-                           : ReadUpTo(file.Get(), wire::kChunkSize);
-    if (!bytes) return Fail(path, bytes.error());
+  for (size_t sent = 0; connection.Open();) {
+    const Result<size_t> size = pieces.Read();
+    if (!size) return Fail(path, size.error());
     if (sent == 0) connection.Send(Message(Kind::kOk));
-    if (bytes->empty()) break;
+    if (*size == 0) break;
     // It may grow meanwhile, or be one in /proc that has no size.
-    sent += std::ssize(*bytes);
-    if (sent > most_bytes) return TooLarge(path, most_bytes);
-    connection.Send(Message(Kind::kData).Add(Tag::kBytes, *bytes));
+    sent += *size;
+    if (std::cmp_greater(sent, most_bytes)) return TooLarge(path, most_bytes);
+    pieces.Send(*size, connection);
   }
   return {};
 }

@@ -104,4 +104,8 @@ void Groups::Sweep() {
   });
 }
 
+void Groups::DropSpare() {
+  if (spare_ && unlinkat(parent_.Get(), spare_->name_.c_str(), AT_REMOVEDIR) == 0) spare_.reset();
+}
+
 }  // namespace dsec::guest

@@ -44,6 +44,7 @@ class Groups {
   Result<std::shared_ptr<Group>> Take();
   // Removes the groups that are empty and that nobody holds.
   void Sweep();
+  void DropSpare();
 
   // Of all groups, also those made meanwhile. It takes hold as each process leaves the kernel.
   Result<> Freeze(bool frozen);

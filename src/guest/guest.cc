@@ -1,6 +1,7 @@
 #include "guest/guest.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,6 +17,7 @@ namespace {
 // Time for a file operation to remove its half-written file.
 constexpr double kHelperGrace = 2;
 constexpr double kAcceptPause = 0.05;
+constexpr double kQuietBeforeRest = 2;
 constexpr int kLargeBlock = 1 << 20;
 
 }  // namespace
@@ -33,6 +35,8 @@ void Guest::Serve() {
       return client.finished || (client.helper == 0 && !client.connection->Open());
     });
     if (left > 0 && mallinfo2().fordblks > kLargeBlock) malloc_trim(0);
+    if (left > 0) rest_at_ = SteadyTime() + kQuietBeforeRest;
+    Rest(poller);
     for (Client& client : clients_) Watch(client, poller);
     sandbox_.forbidden.Watch(poller);
     poller.Watch(child_signals_, POLLIN, [this] { Reap(); });
@@ -43,6 +47,15 @@ void Guest::Serve() {
     }
     poller.Wait();
   }
+}
+
+// Most sandboxes are idle most of the time, so this gives back what only speeds up a next request.
+void Guest::Rest(Poller& poller) {
+  if (SteadyTime() < rest_at_) return poller.WakeAt(rest_at_);
+  rest_at_ = kNever;
+  sandbox_.groups.DropSpare();
+  madvise(Scratch().data(), Scratch().size(), MADV_DONTNEED);
+  malloc_trim(0);
 }
 
 void Guest::Accept() {

@@ -33,6 +33,7 @@ class Guest {
 
   void Accept();
   void Reap();
+  void Rest(Poller& poller);
   void Read(Client& client);
   void Watch(Client& client, Poller& poller);
   Result<> Handle(Client& client, const Message& request);
@@ -46,6 +47,7 @@ class Guest {
   Freezer freezer_;
   std::list<Client> clients_;
   double accept_at_ = 0;
+  double rest_at_ = kNever;
 };
 
 }  // namespace dsec::guest

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cstring>
 
@@ -23,6 +25,8 @@ static_assert(kLargeBuffer > kMaxHeadBytes, "the parser must refuse before the b
 constexpr size_t kTurnBytes = 1 << 20;
 constexpr size_t kBytesPerCall = 4 << 10;
 
+constexpr size_t kWorthNoCopy = 32 << 10;
+
 constexpr double kLingerSilence = 10;
 constexpr double kHangUpCheck = 1;
 
@@ -41,6 +45,22 @@ std::string RequestId(std::string_view offered) {
   static const std::string kPrefix = RandomHex(4);
   static uint64_t count = 0;
   return fmt::format("{}-{:x}", kPrefix, ++count);
+}
+
+// Takes what one call could send off `parts`, and returns its size. A failure shows in the next.
+size_t SendAtOnce(int socket, std::array<std::string_view, 3>& parts) {
+  std::array<iovec, 3> pieces{};
+  std::ranges::transform(parts, pieces.begin(), [](std::string_view part) {
+    return iovec{const_cast<char*>(part.data()), part.size()};
+  });
+  const msghdr header{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
+  const size_t sent = std::max<ssize_t>(sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL), 0);
+  for (size_t left = sent; std::string_view & part : parts) {
+    const size_t count = std::min(left, part.size());
+    part.remove_prefix(count);
+    left -= count;
+  }
+  return sent;
 }
 
 }  // namespace
@@ -99,6 +119,7 @@ Task<> Connection::WhileConnected(Task<> work) {
 Task<std::string> Connection::Read() {
   std::string piece;
   while (true) {
+    piece.reserve(end_ - begin_);  // Or growing for a second chunk would copy the first again.
     DSEC_CO_TRY(ParseBuffered(piece));
     if (!piece.empty() || parser_.IsDone()) co_return piece;
     if (std::exchange(owes_continue_, false) && !responded_) {
@@ -140,11 +161,14 @@ Task<> Connection::Send(Response response) {
 Task<> Connection::Write(std::string_view bytes) {
   DSEC_CO_LET(std::string frame, StreamHead());
   NoteSent(Head(), bytes);
-  if (!bytes.empty()) {
-    frame.reserve(frame.size() + bytes.size() + 32);
-    frame.append(fmt::format("{:x}\r\n", bytes.size())).append(bytes).append("\r\n");
-  }
-  co_return co_await Transmit(frame);
+  if (bytes.empty()) co_return co_await Transmit(frame);
+  frame += fmt::format("{:x}\r\n", bytes.size());
+  if (bytes.size() < kWorthNoCopy) co_return co_await Transmit(frame.append(bytes).append("\r\n"));
+  std::array<std::string_view, 3> parts = {frame, bytes, "\r\n"};
+  const bool plain = channel_.GetSecurity() == Security::kPlain;
+  if (plain && !write_failed_ && TurnIsOver(SendAtOnce(fd_, parts))) co_await Sleep(0);
+  for (const std::string_view part : parts) DSEC_CO_TRY(co_await Transmit(part));
+  co_return Ok();
 }
 
 Task<> Connection::Tunnel(std::string_view protocol, Channel& far, Pairs headers) {

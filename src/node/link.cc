@@ -8,7 +8,6 @@ namespace dsec::node {
 namespace {
 
 constexpr size_t kMaxMessage = 4 << 20;
-constexpr size_t kFirstRead = 2048;
 
 Failure Lose(Sandbox& sandbox) {
   if (Alive(sandbox)) sandbox.host.on_lost(sandbox);
@@ -38,8 +37,7 @@ Link::Link(Sandbox& sandbox, Fd socket, bool in_child)
     : sandbox_(sandbox),
       socket_(sandbox.host.loop, std::move(socket)),
       in_child_(in_child),
-      reader_(kMaxMessage),
-      buffer_(kFirstRead, '\0') {}
+      inbox_(kMaxMessage) {}
 
 Task<std::unique_ptr<Link>> Link::Connect(Sandbox& sandbox, bool in_child) {
   constexpr double kPause = 0.02;
@@ -72,8 +70,8 @@ Task<Message> Link::Ask(Sandbox& sandbox, const Message& request, double seconds
   co_return co_await link->Receive(seconds);
 }
 
-Task<bool> Link::Send(const Message& message) {
-  const Result<> sent = co_await socket_.Write(message.Bytes());
+Task<bool> Link::Write(std::string_view bytes) {
+  const Result<> sent = co_await socket_.Write(bytes);
   if (sent) co_return true;
   const int cause = sent.error().system_error;
   if (cause == EPIPE || cause == ECONNRESET) co_return false;
@@ -83,13 +81,12 @@ Task<bool> Link::Send(const Message& message) {
 
 Task<std::optional<Message>> Link::Read(double seconds) {
   while (true) {
-    DSEC_CO_LET(std::optional<Message> message, reader_.Next());
+    DSEC_CO_LET(std::optional<Message> message, inbox_.Next());
     if (message) co_return message;
-    const Result<size_t> count = co_await socket_.Read(buffer_, seconds);
+    const Result<size_t> count = co_await socket_.Read(inbox_.Room(), seconds);
     if (!count && count.error().system_error == ETIMEDOUT) co_return std::nullopt;
     if (!count || *count == 0) co_return Fail(Code::kUnavailable, "the sandbox's guest hung up");
-    reader_.Feed({buffer_.data(), *count});
-    if (*count == buffer_.size()) buffer_.resize(wire::kChunkSize);
+    inbox_.Received(*count);
   }
 }
 
@@ -144,6 +141,7 @@ Task<Message> Link::Receive(double seconds) {
 }
 
 Task<> Link::Upload(ByteSource& source, double seconds) {
+  wire::MakeRoomForData(socket_.Descriptor());
   for (bool listening = true; listening;) {
     DSEC_CO_LET(const std::string bytes, co_await source.Read());
     if (bytes.empty()) {
@@ -152,9 +150,10 @@ Task<> Link::Upload(ByteSource& source, double seconds) {
       break;
     }
     for (size_t at = 0; listening && at < bytes.size(); at += wire::kChunkSize) {
-      Message data(Kind::kData);
-      data.Add(Tag::kBytes, std::string_view(bytes).substr(at, wire::kChunkSize));
-      DSEC_CO_LET(listening, co_await Send(data));
+      const std::string_view piece = std::string_view(bytes).substr(at, wire::kChunkSize);
+      const std::string head = wire::DataHead(piece.size());
+      DSEC_CO_TRY(co_await Write(head));
+      DSEC_CO_LET(listening, co_await Write(piece));
     }
   }
   DSEC_CO_TRY(co_await Receive(seconds));

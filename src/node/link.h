@@ -5,6 +5,7 @@
 
 #include "model/byte_source.h"
 #include "node/sandbox.h"
+#include "wire/bulk.h"
 #include "wire/protocol.h"
 
 namespace dsec::node {
@@ -27,7 +28,7 @@ class Link {
                            double seconds = kGuestPatience);
 
   // False if the guest has hung up; Receive then says why.
-  Task<bool> Send(const Message& message);
+  Task<bool> Send(const Message& message) { return Write(message.Bytes()); }
   // Empty after `seconds` of silence. A kError is returned like any other message. The answer
   // to a command that ran is left for Judge to check, so that the verdict can be stored.
   Task<std::optional<Message>> Poll(double seconds) { return Listen(seconds, true); }
@@ -52,6 +53,7 @@ class Link {
  private:
   Link(Sandbox& sandbox, Fd socket, bool in_child);
   static Task<std::unique_ptr<Link>> Connect(Sandbox& sandbox, bool in_child);
+  Task<bool> Write(std::string_view bytes);
   Task<std::optional<Message>> Read(double seconds);
   // Silence is a reason to check the layers only if it is `final`.
   Task<std::optional<Message>> Listen(double seconds, bool final);
@@ -64,8 +66,7 @@ class Link {
   const std::function<bool()>* caller_gone_ = nullptr;
   bool starts_ = false;
   bool freezes_ = false;  // A pause holds its answer up.
-  MessageReader reader_;
-  std::string buffer_;
+  wire::Inbox inbox_;
 };
 
 Failure Silent(double seconds);

@@ -205,7 +205,8 @@ def test_nothing_is_left_behind(private_server):
         names = ("pool", "memory", "guests", "journals", "starting")
         folders = [f"/proc/{server.pid}/root{server.data_dir}/{name}" for name in names]
         return (
-            server.cgroup_count(),
+            # Without those of commands, one of which a guest keeps for a while.
+            sum("/work/" not in group for top in server.cgroups() for group, *_ in os.walk(top)),
             len(server.sandbox_pids()),
             [sorted(os.listdir(f)) for f in folders if os.path.exists(f)],
         )

@@ -5,12 +5,11 @@
 namespace dsec::native {
 namespace {
 
-// A kind, the length in four bytes with the highest first, and the content.
-std::string Frame(char kind, std::string_view content) {
-  std::string frame(1, kind);
-  for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(content.size() >> shift);
-  frame += content;
-  return frame;
+// A frame is a kind, the length in four bytes with the highest first, and the content.
+std::string FrameHead(char kind, size_t size) {
+  std::string head(1, kind);
+  for (const int shift : {24, 16, 8, 0}) head += static_cast<char>(size >> shift);
+  return head;
 }
 
 }  // namespace
@@ -39,7 +38,8 @@ Task<> Call::ReplyBytes(ByteSource& source, std::string_view content_type) {
   Result<std::string> piece = co_await source.Read();
   if (!piece) co_return Fail(piece.error());
   while (piece && !piece->empty()) {
-    if (framed) *piece = Frame('d', *piece);
+    const std::string head = FrameHead('d', piece->size());
+    if (framed) DSEC_CO_TRY(co_await exchange_.Write(head));
     DSEC_CO_TRY(co_await exchange_.Write(*piece));
     piece = co_await source.Read();
   }
@@ -47,8 +47,8 @@ Task<> Call::ReplyBytes(ByteSource& source, std::string_view content_type) {
   // Too late for an error response.
   if (!framed) co_return Fail(piece.error());
   http::NoteError(exchange_.Head(), piece.error());
-  const std::string last = Frame(
-      'e', JsonObject().Add("error", Encode(piece.error(), caller_.request_id)).Finish().text);
+  const Json error = JsonObject().Add("error", Encode(piece.error(), caller_.request_id)).Finish();
+  const std::string last = FrameHead('e', error.text.size()) + error.text;
   co_return co_await exchange_.Write(last);
 }
 

@@ -13,7 +13,8 @@ set(parsers
     image/budget image/data_file image/erofs image/erofs_reader image/file_data image/input
     image/json_fields image/layer_builder image/manifest image/name image/overlay_path image/platform
     image/refusal image/tar_reader image/tree image/xattrs
-    machine/monitor/answer_check machine/mux node/journal_file node/masking wire/protocol
+    machine/monitor/answer_check machine/mux node/journal_file node/masking wire/bulk
+    wire/protocol
     workflow/build/dockerfile workflow/build/encoding workflow/build/expand workflow/build/ignore
     workflow/build/paths workflow/build/plan workflow/functions/compact_json workflow/judge/compare
     workflow/verify/junit workflow/verify/rewards)
