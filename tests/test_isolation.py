@@ -153,6 +153,22 @@ def test_risky_kernel_interfaces_are_closed(box):
 
 
 @pytest.mark.core
+def test_what_building_a_sandbox_needs_is_taken_back(box):
+    """Past the filters, each of these would fail in another way, or not be counted."""
+    script = """
+        import ctypes, errno
+        libc = ctypes.CDLL(None, use_errno=True)
+        for number in (431, 442):  # fsconfig and mount_setattr
+            libc.syscall(number, -1, 0, 0, 0, 0)
+            print(errno.errorcode[ctypes.get_errno()])
+        libc.setns(-1, 0)
+        print(errno.errorcode[ctypes.get_errno()])
+    """
+    assert python(box, script).split() == ["ENOSYS", "ENOSYS", "EPERM"]
+    assert [event.target for event in box.events()] == ["setns"]
+
+
+@pytest.mark.core
 def test_pid_1_cannot_be_inspected_or_changed(box):
     attach = "import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, 1, 0, 0))"
     scripts = [

@@ -41,6 +41,7 @@ Result<> Live(const Works& works, int slot, const std::string& name) {
   jail::Jail::Parts parts{.identity = jail::Identity::InSlot(kFirstUid, slot),
                           .filter = works.filter,
                           .hidden = works.view.Hidden(),
+                          .files = works.view.FilesFor(kLimits),
                           .program = works.program,
                           .notices = "unused"};
   DSEC_LET(const Fd cell, works.cgroups.Make(name));
@@ -78,12 +79,11 @@ Result<int64_t> Repeat(const Works& works, double seconds, size_t threads) {
 }
 
 Result<int64_t> Measure(jail::Spawner& spawner, const jail::CgroupPaths& top,
-                        const std::vector<std::string>& words) {
+                        std::string_view filter, const std::vector<std::string>& words) {
   DSEC_LET(const jail::Cgroups cgroups, jail::Cgroups::Open(top, spawner.Pid(), kLimits.tasks));
   DSEC_LET(const jail::DiskPool pool,
            jail::DiskPool::Open(words[4] + "/pool.btrfs", words[4] + "/pool", kLimits.disk, false));
   DSEC_LET(const jail::View view, jail::View::OfHost());
-  DSEC_LET(const std::string filter, jail::CompileFilter());
   DSEC_LET(const Fd program, OpenAt(AT_FDCWD, words[3] + "/bin/true", O_RDONLY));
   return Repeat({spawner, cgroups, pool, view, filter, words[3], program.Get()},
                 static_cast<double>(ParseInt(words[1]).value_or(0)),
@@ -95,10 +95,11 @@ Result<> Main(const std::vector<std::string>& words) {
     return Fail(Code::kInvalidArgument, "give SECONDS THREADS ROOT FOLDER");
   }
   DSEC_TRY(jail::EnterPrivateMounts());
-  DSEC_LET(auto spawner, jail::Spawner::Start(SpawnerProgram()));
+  DSEC_LET(const jail::ContainerFilters filters, jail::CompileContainerFilters());
+  DSEC_LET(auto spawner, jail::Spawner::Start(SpawnerProgram(), filters.spawner));
   DSEC_LET(const jail::CgroupPaths own, jail::ClaimCgroups("dsec-bare", spawner->Pid()));
   const jail::CgroupPaths top = own.Child("dsec-bare-" + RandomHex(4));
-  const Result<int64_t> lives = Measure(*spawner, top, words);
+  const Result<int64_t> lives = Measure(*spawner, top, filters.sandbox, words);
   spawner.reset();
   DSEC_TRY(jail::Cgroups::Destroy(top));
   if (!lives) return Fail(lives.error());

@@ -261,8 +261,13 @@ Result<> Cgroups::Limit(const std::string& cell, const Resources& resources) con
   if (paths.Hybrid()) {
     DSEC_TRY(Set(paths.cpu, "cpu.cfs_quota_us", CpuQuota(resources.cpus)));
     DSEC_TRY(Set(paths.pids, "pids.max", resources.tasks));
-    DSEC_TRY(Set(paths.memory, "memory.limit_in_bytes", resources.memory));
-    swap = Set(paths.memory, "memory.memsw.limit_in_bytes", resources.memory);
+    const auto set = [&](const char* file) { return Set(paths.memory, file, resources.memory); };
+    if (!set("memory.limit_in_bytes")) {
+      // It may not pass an earlier limit on memory and swap together.
+      std::ignore = set("memory.memsw.limit_in_bytes");
+      DSEC_TRY(set("memory.limit_in_bytes"));
+    }
+    swap = set("memory.memsw.limit_in_bytes");
   } else {
     const std::string work = paths.unified + "/work";
     DSEC_TRY(Set(work, "cpu.max", fmt::format("{} {}", CpuQuota(resources.cpus), kCpuPeriod)));

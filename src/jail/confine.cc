@@ -105,8 +105,7 @@ Result<> Confine(int socket) {
   DSEC_TRY(ResetLimits());
   DSEC_TRY(ChooseSharing(prepare.message));
   DSEC_TRY(Join(prepare, {kNet, kIpc, kUts, kCgroup}));
-  DSEC_TRY(
-      PrepareMounts(identity, prepare.fds.at(kDisk).Get(), prepare.message.Texts(Field::kHidden)));
+  DSEC_TRY(PrepareMounts(identity, prepare));
   DSEC_TRY(ReportDone(socket));
 
   DSEC_LET(const Parcel launch, ReceiveParcel(socket));

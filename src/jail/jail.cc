@@ -40,6 +40,7 @@ Result<Namespaces> OpenNamespaces(Spawner& spawner, const Identity& identity, in
 }
 
 Result<Jail> Jail::Prepare(Spawner& spawner, Parts parts) {
+  if (!spawner.Filtered()) return Fail(Code::kInternal, "the spawner has no seccomp filter");
   DSEC_LET(Spawner::Child child, spawner.Spawn(Message(Step::kPrepare), parts.cgroup));
   DSEC_LET(const Fd disk, CloneIdmapped(parts.disk, parts.namespaces[kUser].Get(), false));
   Message message(Step::kPrepare);
@@ -49,6 +50,9 @@ Result<Jail> Jail::Prepare(Spawner& spawner, Parts parts) {
       .AddFlag(Field::kOwnCore, parts.own_core)
       .AddFlag(Field::kMerge, parts.merge);
   for (const std::string& name : parts.hidden) message.Add(Field::kHidden, name);
+  for (const auto& [path, content] : parts.files) {
+    message.Add(Field::kPath, path).Add(Field::kContent, content);
+  }
   std::vector<int> fds;
   for (const Fd& space : parts.namespaces) fds.push_back(space.Get());
   fds.insert(fds.end(), {disk.Get(), parts.program});
@@ -59,7 +63,12 @@ Result<Jail> Jail::Prepare(Spawner& spawner, Parts parts) {
   message.Add(Field::kRole, parts.notices);
   DSEC_TRY(SendParcel(child.socket.Get(), message, fds));
   DSEC_TRY(AwaitDone(child.socket.Get()));
-  return Jail(std::move(child.socket), std::move(parts.namespaces[kUser]));
+  return Jail(std::move(child.socket), std::move(parts.namespaces[kUser]), std::move(parts.files));
+}
+
+Result<> Jail::CheckOwnable(const std::string& path) const {
+  DSEC_TRY(CloneIdmapped(path, user_namespace_.Get(), true));
+  return {};
 }
 
 Result<> Jail::Launch(const std::vector<std::string>& layers, const Files& files, int64_t memory,
@@ -67,8 +76,11 @@ Result<> Jail::Launch(const std::vector<std::string>& layers, const Files& files
   const Fd socket = std::move(socket_);
   Message message(Step::kLaunch);
   message.AddInt(Field::kMemory, memory);
-  for (const auto& [path, content] : files)
+  for (const auto& [path, content] : files) {
+    const auto written = files_.find(path);
+    if (written != files_.end() && written->second == content) continue;
     message.Add(Field::kPath, path).Add(Field::kContent, content);
+  }
   std::vector<Fd> trees;
   std::vector<int> fds;
   for (const std::string& layer : layers) {

@@ -26,8 +26,10 @@ class Jail {
     Namespaces namespaces;
     int cgroup = -1;
     std::string disk;
-    std::string_view filter;
+    std::string_view filter;  // On top of the spawner's, which must have one.
     std::vector<std::string> hidden;
+    Files
+        files;  // A guess at the launch's. It must have those in /proc, and no path that it lacks.
     int program = -1;
     // The program finds these from descriptor 3 on, and their names as its arguments.
     std::vector<std::pair<std::string_view, Fd>> descriptors;
@@ -43,13 +45,18 @@ class Jail {
   // error. Layers that are not `owned` belong to nobody inside, and may be on any file system.
   Result<> Launch(const std::vector<std::string>& layers, const Files& files, int64_t memory,
                   bool owned) &&;
+  // Fails unless the file system at `path` can hold layers that are `owned`.
+  Result<> CheckOwnable(const std::string& path) const;
 
  private:
-  Jail(Fd socket, Fd user_namespace)
-      : socket_(std::move(socket)), user_namespace_(std::move(user_namespace)) {}
+  Jail(Fd socket, Fd user_namespace, Files files)
+      : socket_(std::move(socket)),
+        user_namespace_(std::move(user_namespace)),
+        files_(std::move(files)) {}
 
   Fd socket_;
   Fd user_namespace_;
+  Files files_;  // Written already.
 };
 
 }  // namespace dsec::jail

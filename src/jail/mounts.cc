@@ -39,12 +39,13 @@ Result<> EnterWorkshop() {
   return {};
 }
 
-Result<> PrepareMounts(const Identity& identity, int disk, const std::vector<std::string>& hidden) {
-  DSEC_TRY(Move(disk, "", "/disk"));
-  DSEC_TRY(PrepareOwn(identity, hidden));
+Result<> PrepareMounts(const Identity& identity, const Parcel& prepare) {
+  DSEC_TRY(Move(prepare.fds.at(kDisk).Get(), "", "/disk"));
+  DSEC_TRY(PrepareOwn(identity));
+  DSEC_TRY(WriteOwnFiles(prepare.message));
   DSEC_TRY(MountTerminals("/own/dev/pts", identity.root));
   DSEC_TRY(Mount("proc", "/proc", kInert, ""));
-  DSEC_TRY(CoverProc("/proc", hidden));
+  DSEC_TRY(CoverProc("/proc", prepare.message.Texts(Field::kHidden)));
   return PrepareDisk();
 }
 

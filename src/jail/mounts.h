@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "jail/plan.h"
 
@@ -21,7 +20,7 @@ Result<Fd> CloneIdmapped(const std::string& path, int user_namespace, bool read_
 Result<> EnterWorkshop();
 
 // In a clone of the spawner: all that needs neither the image nor the limits.
-Result<> PrepareMounts(const Identity& identity, int disk, const std::vector<std::string>& hidden);
+Result<> PrepareMounts(const Identity& identity, const Parcel& prepare);
 
 // Stacks the layers of a kLaunch, and makes the result the root.
 Result<> EnterRoot(const Identity& identity, const Parcel& launch);

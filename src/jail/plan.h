@@ -44,10 +44,11 @@ enum class Extra : uint8_t { kNone, kJoining, kPlacing };
 
 enum class Step : uint8_t {
   kMakeNamespaces,  // kOwner
-  // kOwner, kRoot, kFilter, kHidden..., kRole..., kOwnCore, kMerge; the descriptors of Slot, then
-  // one for each kRole but the last
+  // kOwner, kRoot, kFilter, kHidden..., kRole..., kOwnCore, kMerge, kPath and kContent in pairs;
+  // the descriptors of Slot, then one for each kRole but the last
   kPrepare,
   kLaunch,  // kPath and kContent in pairs, kMemory; a descriptor for each layer, lowest first
+  kBegin,   // For the spawner itself: kFilter
 };
 
 enum class Field : uint8_t {

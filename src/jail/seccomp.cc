@@ -66,6 +66,9 @@ constexpr std::string_view kForbidden =
     "perf_event_open pivot_root quotactl reboot request_key setdomainname sethostname "
     "settimeofday swapoff swapon syslog umount2 unshare userfaultfd vhangup";
 
+// With a few of those, what the spawner and its children need to build a sandbox.
+constexpr std::string_view kForBuilding = "fsconfig mount_setattr";
+
 using Filter = std::unique_ptr<void, void (*)(void*)>;
 
 Result<> Check(int status) {
@@ -87,13 +90,8 @@ Result<> AllowIf(const Filter& filter, int call, scmp_compare how, uint64_t a, u
   return Check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 1, &first_argument));
 }
 
-Result<> AddRules(const Filter& filter, Extra extra) {
+Result<> AddAllowlist(const Filter& filter) {
   DSEC_TRY(AddAll(filter, SCMP_ACT_ALLOW, kAllowed));
-  const bool joining = extra == Extra::kJoining;
-  // A container's guest gives the same answer, and counts the call.
-  const uint32_t refusal = joining ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_NOTIFY;
-  DSEC_TRY(AddAll(filter, refusal, kForbidden));
-  DSEC_TRY(AddAll(filter, joining ? SCMP_ACT_ALLOW : refusal, "setns"));
   // sync() would flush every file system of the host. A sandbox does not outlive a power cut
   // anyway.
   DSEC_TRY(AddAll(filter, SCMP_ACT_ERRNO(0), "sync"));
@@ -112,18 +110,48 @@ Result<> AddRules(const Filter& filter, Extra extra) {
   return {};
 }
 
-}  // namespace
+Result<> AddRulesOfCalls(const Filter& filter) {
+  DSEC_TRY(AddAllowlist(filter));
+  DSEC_TRY(AddAll(filter, SCMP_ACT_ALLOW, "setns"));
+  return AddAll(filter, SCMP_ACT_ERRNO(EPERM), kForbidden);
+}
 
-Result<std::string> CompileFilter(Extra extra) {
-  const Filter filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), seccomp_release);
+// What this allows beyond the allowlist, the next one takes back.
+Result<> AddRulesOfSpawner(const Filter& filter) {
+  DSEC_TRY(AddAllowlist(filter));
+  DSEC_TRY(AddAll(filter, SCMP_ACT_ALLOW, "setns"));
+  DSEC_TRY(AddAll(filter, SCMP_ACT_ALLOW, kForbidden));
+  return AddAll(filter, SCMP_ACT_ALLOW, kForBuilding);
+}
+
+// The guest answers a notice with EPERM, and counts the call.
+Result<> AddRulesOfSandbox(const Filter& filter) {
+  DSEC_TRY(AddAll(filter, SCMP_ACT_NOTIFY, "setns"));
+  DSEC_TRY(AddAll(filter, SCMP_ACT_NOTIFY, kForbidden));
+  return AddAll(filter, SCMP_ACT_ERRNO(ENOSYS), kForBuilding);
+}
+
+Result<std::string> Compile(uint32_t otherwise, Result<> (*add_rules)(const Filter&)) {
+  const Filter filter(seccomp_init(otherwise), seccomp_release);
   if (!filter) return Fail(Code::kHostUnsupported, "the kernel has no seccomp filters");
   // A binary tree: the kernel runs the filter for every call number when it is installed.
   DSEC_TRY(Check(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2)));
   DSEC_TRY(Check(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS)));
-  DSEC_TRY(AddRules(filter, extra));
+  DSEC_TRY(add_rules(filter));
   DSEC_LET(const Fd file, SysFd(memfd_create("seccomp", MFD_CLOEXEC), "make a memory file"));
   DSEC_TRY(Check(seccomp_export_bpf(filter.get(), file.Get())));
   return ReadAt(file.Get(), 0, 64 << 10);
+}
+
+}  // namespace
+
+Result<std::string> CompileCallFilter() { return Compile(SCMP_ACT_ERRNO(ENOSYS), AddRulesOfCalls); }
+
+Result<ContainerFilters> CompileContainerFilters() {
+  ContainerFilters filters;
+  DSEC_LET(filters.spawner, Compile(SCMP_ACT_ERRNO(ENOSYS), AddRulesOfSpawner));
+  DSEC_LET(filters.sandbox, Compile(SCMP_ACT_ALLOW, AddRulesOfSandbox));
+  return filters;
 }
 
 std::string NameOfSystemCall(int number) {

@@ -27,8 +27,9 @@ Result<Fd> SealProgram(const char* name, std::string_view bytes) {
   return file;
 }
 
-Result<std::unique_ptr<Spawner>> Spawner::Start(std::string_view program) {
+Result<std::unique_ptr<Spawner>> Spawner::Start(std::string_view program, std::string filter) {
   std::unique_ptr<Spawner> spawner(new Spawner());
+  spawner->filter_ = std::move(filter);
   DSEC_LET(spawner->program_, SealProgram("dsec-spawner", program));
   DSEC_TRY(spawner->Launch());
   return spawner;
@@ -41,6 +42,7 @@ Result<> Spawner::Launch() {
   DSEC_LET(pid_, StartInSession(PathOf(program_.Get()), {"dsec-spawner"}, PointersTo({}).data(),
                                 {sockets[1].Get(), -1, -1}));
   sockets[1].Reset();
+  DSEC_TRY(SendParcel(sockets[0].Get(), Message(Step::kBegin).Add(Field::kFilter, filter_), {}));
   DSEC_TRY(AwaitDone(sockets[0].Get()));
   if (place_) DSEC_TRY(place_(pid_));
   socket_ = std::move(sockets[0]);

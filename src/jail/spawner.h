@@ -24,10 +24,12 @@ class Spawner {
   // Puts a new spawner process where its children should inherit their v1 cgroups from.
   using Placement = std::function<Result<>(pid_t)>;
 
-  static Result<std::unique_ptr<Spawner>> Start(std::string_view program);
+  // The spawner and all that it starts are under `filter`, unless that is empty.
+  static Result<std::unique_ptr<Spawner>> Start(std::string_view program, std::string filter = "");
   ~Spawner();
 
   pid_t Pid() const { return pid_; }
+  bool Filtered() const { return !filter_.empty(); }
   // For the processes that replace this one if it is killed.
   void OnRestart(Placement place) { place_ = std::move(place); }
 
@@ -41,6 +43,7 @@ class Spawner {
 
   std::mutex mutex_;
   Fd program_;
+  std::string filter_;
   Fd socket_;
   pid_t pid_ = 0;
   Placement place_;

@@ -57,6 +57,7 @@ Result<Fd> MountProc() {
 }
 
 Result<> ServeSpawns(FirstProcess first) {
+  DSEC_LET(const Parcel begin, ReceiveParcel(STDIN_FILENO));
   DSEC_TRY(Sys(prctl(PR_SET_NAME, "dsec-spawner"), "take a name"));
   DSEC_TRY(Sys(close_range(3, ~0U, 0), "close the server's descriptors"));
   ResetSignals();
@@ -67,6 +68,8 @@ Result<> ServeSpawns(FirstProcess first) {
   DSEC_LET(Fd proc, MountProc());
   DSEC_TRY(EnterWorkshop());
   DSEC_TRY(KeepCapabilitiesAcrossIds());
+  const std::string_view filter = begin.message.View(Field::kFilter);
+  if (!filter.empty()) DSEC_TRY(InstallFilter(filter));
   DSEC_TRY(ReportDone(STDIN_FILENO));
   // Each namespace's settings leave entries of the same names in one hash chain, which would make
   // every start slower than the last. They go with their mount.

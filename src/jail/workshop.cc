@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <optional>
@@ -17,6 +18,10 @@
 
 namespace dsec::jail {
 namespace {
+
+// In /own/proc. One of each covers all, since an inode costs a kilobyte.
+constexpr const char* kEmptyFile = ".file";
+constexpr const char* kEmptyFolder = ".folder";
 
 struct Device {
   const char* name;
@@ -144,14 +149,15 @@ Result<> WriteOwnFiles(const Message& launch) {
     const std::string name(paths[i]);
     const bool mounted = name.starts_with("/proc/") || name.starts_with("/sys/");
     const std::string path = (mounted ? "/own" : "/own/top") + name;
-    if (WriteFile(AT_FDCWD, path, contents.at(i))) continue;
+    const mode_t mode = name.starts_with("/proc/") ? 0444 : 0644;
+    if (WriteFile(AT_FDCWD, path, contents.at(i), mode)) continue;
     DSEC_TRY(MakeDirs(AT_FDCWD, ParentOf(path), 0755));
-    DSEC_TRY(WriteFile(AT_FDCWD, path, contents.at(i)));
+    DSEC_TRY(WriteFile(AT_FDCWD, path, contents.at(i), mode));
   }
   return {};
 }
 
-Result<> PrepareOwn(const Identity& identity, const std::vector<std::string>& hidden) {
+Result<> PrepareOwn(const Identity& identity) {
   DSEC_TRY(Mount("tmpfs", "/own", MS_NOSUID, "mode=0755"));
   CreateAs(identity);
   for (const char* path : {"/own/dev", "/own/dev/pts", "/own/proc", "/own/sys", "/own/top",
@@ -159,11 +165,8 @@ Result<> PrepareOwn(const Identity& identity, const std::vector<std::string>& hi
     DSEC_TRY(MakeDir(AT_FDCWD, path, 0755));
   }
   DSEC_TRY(PrepareDevices());
-  for (const std::string& name : hidden) {
-    const std::string cover = "/own/proc/" + name;
-    DSEC_TRY(name.ends_with('/') ? MakeDir(AT_FDCWD, cover, 0555)
-                                 : Sys(mknod(cover.c_str(), S_IFREG | 0444, 0), "make", cover));
-  }
+  DSEC_TRY(MakeDir(AT_FDCWD, std::string("/own/proc/") + kEmptyFolder, 0555));
+  DSEC_TRY(WriteFile(AT_FDCWD, std::string("/own/proc/") + kEmptyFile, "", 0444));
   DSEC_TRY(Bind("/own/proc", "/covers"));
   return MakeReadOnly("/covers");
 }
@@ -176,7 +179,12 @@ Result<> MountTerminals(const std::string& target, uid_t root) {
 
 Result<> CoverProc(const std::string& proc, const std::vector<std::string>& hidden) {
   const std::string inside = proc + "/";
-  for (const std::string& name : hidden) DSEC_TRY(Bind("/covers/" + name, inside + name));
+  DSEC_LET(const std::vector<std::string> filled, ListDir(AT_FDCWD, "/covers"));
+  for (const std::string& name : hidden) {
+    const char* const empty = name.ends_with('/') ? kEmptyFolder : kEmptyFile;
+    const std::string cover = std::ranges::binary_search(filled, name) ? name : empty;
+    DSEC_TRY(Bind("/covers/" + cover, inside + name));
+  }
   DSEC_TRY(Bind(inside + "sys", inside + "sys"));
   return MakeReadOnly(inside + "sys");
 }

@@ -27,12 +27,12 @@ Result<> PivotTo(const char* path);
 void CreateAs(const Identity& identity);
 
 // Makes /own, with /own/dev as a mount, and calls CreateAs.
-Result<> PrepareOwn(const Identity& identity, const std::vector<std::string>& hidden);
+Result<> PrepareOwn(const Identity& identity);
 // Takes kPath and kContent in pairs.
 Result<> WriteOwnFiles(const Message& launch);
 // `root` is the sandbox's root as the caller's user namespace numbers it.
 Result<> MountTerminals(const std::string& target, uid_t root);
-// Covers each of `hidden` with /own/proc/NAME, which is empty unless WriteOwnFiles fills it.
+// Covers each of `hidden` with an empty one, or with /own/proc/NAME if WriteOwnFiles has made that.
 Result<> CoverProc(const std::string& proc, const std::vector<std::string>& hidden);
 
 // Lowest first.

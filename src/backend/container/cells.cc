@@ -152,12 +152,16 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
   cells->first_uid_ = settings.first_uid;
   cells->merge_ = all_settings.memory.merge;
   cells->slots_.resize(std::max(Identity::Slots(settings.first_uid) - jail::kCallSlots, 0));
-  DSEC_LET(cells->filter_, jail::CompileFilter());
+  DSEC_LET(const jail::ContainerFilters filters, jail::CompileContainerFilters());
+  cells->filter_ = filters.sandbox;
   DSEC_LET(cells->view_, jail::View::OfHost());
+  const Limits& usual = all_settings.sandbox.limits;
+  cells->usual_ = {.cpus = usual.cpus, .memory = usual.memory_mb << 20, .tasks = usual.max_tasks};
+  cells->usual_files_ = cells->view_.FilesFor(cells->usual_);
   DSEC_LET(cells->guest_, jail::SealProgram("dsec-guest", GuestProgram()));
   for (const char* name : {kSockets, kTallies}) DSEC_TRY(MakeDir(AT_FDCWD, data_dir + name, 0700));
   DSEC_LET(cells->sockets_, OpenDir(AT_FDCWD, data_dir + kSockets));
-  DSEC_LET(cells->spawner_, jail::Spawner::Start(SpawnerProgram()));
+  DSEC_LET(cells->spawner_, jail::Spawner::Start(SpawnerProgram(), filters.spawner));
   DSEC_TRY(cells->OpenCgroups(earlier, MaxTasks(settings)));
   DSEC_TRY(cells->cgroups_->ShareCpus(all_settings.cpu.best_effort_share));
   if (const auto set = cells->cgroups_->LimitMemory(all_settings.memory.limit_mb << 20); !set) {
@@ -171,8 +175,7 @@ Result<std::unique_ptr<Cells>> Cells::Open(const std::string& data_dir,
                                               .disk = cells->pool_->Size(),
                                               .tasks = HostTaskLimit()});
   constexpr int kShareOfMemory = 32;
-  DSEC_LET(cells->memory_,
-           MemoryLayers::Open(data_dir + kMemoryMount, cells->capacity_.memory / kShareOfMemory));
+  DSEC_TRY(cells->memory_.Mount(data_dir + kMemoryMount, cells->capacity_.memory / kShareOfMemory));
   cells->terminals_ = HostTerminalLimit();
   DSEC_TRY(cells->TakeStock(alive));
   return cells;
@@ -265,11 +268,19 @@ Result<Cell> Cells::Prepare(const std::string& origin, CellKind kind) {
   return Fail("prepare a sandbox", jail.error());
 }
 
+Result<Cell> Cells::PrepareSpare() {
+  DSEC_LET(Cell cell, Prepare());
+  // If the host refuses them, the launch says so.
+  cell.has_usual_limits = cgroups_->Limit(cell.name, usual_).has_value();
+  return cell;
+}
+
 Result<jail::Jail> Cells::Build(const std::string& name, const Identity& identity,
                                 const std::string& origin, CellKind kind) {
   jail::Jail::Parts parts{.identity = identity,
                           .filter = filter_,
                           .hidden = view_.Hidden(),
+                          .files = usual_files_,
                           .program = kind.monitor >= 0 ? kind.monitor : guest_.Get(),
                           .notices = wire::role::kForbidden,
                           .own_core = kind.latency,
@@ -300,7 +311,9 @@ Result<jail::Jail> Cells::Build(const std::string& name, const Identity& identit
 
 Result<> Cells::Launch(Cell cell, const std::vector<std::string>& layers,
                        const jail::Resources& resources, const jail::Files& files) {
-  DSEC_TRY(cgroups_->Limit(cell.name, resources));
+  const bool usual = resources.cpus == usual_.cpus && resources.memory == usual_.memory &&
+                     resources.tasks == usual_.tasks;
+  if (!usual || !cell.has_usual_limits) DSEC_TRY(cgroups_->Limit(cell.name, resources));
   jail::Files all = view_.FilesFor(resources);
   all.insert(files.begin(), files.end());
   DSEC_TRY(std::move(cell.jail).Launch(layers, all, resources.memory, !HoldsMachine(cell.name)));

@@ -17,11 +17,12 @@
 
 namespace dsec::container {
 
-// A sandbox without an image or limits yet: ids, cgroups, a disk, a socket and a waiting jail. That
+// A sandbox without an image yet: ids, cgroups, a disk, a socket and a waiting jail. That
 // is most of the kernel's work, and it can be done before anybody asks.
 struct Cell {
   std::string name;
   jail::Jail jail;
+  bool has_usual_limits = false;
 };
 
 struct CellKind {
@@ -44,6 +45,8 @@ class Cells {
 
   // `origin` names a snapshot that the disk starts as a copy of.
   Result<Cell> Prepare(const std::string& origin = "", CellKind kind = {});
+  // The same with the default limits, which a launch that wants them then need not write.
+  Result<Cell> PrepareSpare();
   // `files` are laid over the image.
   Result<> Launch(Cell cell, const std::vector<std::string>& layers,
                   const jail::Resources& resources, const jail::Files& files);
@@ -62,7 +65,7 @@ class Cells {
   SecurityEvents Denials(const std::string& name) const;
   const jail::Cgroups& Groups() const { return *cgroups_; }
   const jail::DiskPool& Pool() const { return *pool_; }
-  const MemoryLayers& Memory() const { return memory_; }
+  MemoryLayers& Memory() { return memory_; }
   // The most that one cell can be given.
   const jail::Resources& Capacity() const { return capacity_; }
   Result<> CheckShared() const;
@@ -83,6 +86,8 @@ class Cells {
   bool merge_ = false;
   std::string filter_;
   jail::View view_;
+  jail::Resources usual_;  // The default limits, but for the disk.
+  jail::Files usual_files_;
   jail::Resources capacity_;
   int64_t terminals_ = 0;
   Fd guest_;

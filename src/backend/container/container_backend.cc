@@ -125,7 +125,7 @@ class ContainerBackend : public Backend {
       // What is carried comes on top of the limit, so that a full disk can still be graded.
       DSEC_LET(const int64_t carried,
                plan.carry
-                   ? Fill(name, SitesFor(plan, layers, source, cells_->Pool(), plan.carry->from),
+                   ? Fill(*cell, SitesFor(plan, layers, source, cells_->Pool(), plan.carry->from),
                           *plan.carry, paths)
                    : 0);
       const Limits& limits = plan.limits;
@@ -250,18 +250,18 @@ class ContainerBackend : public Backend {
 
  private:
   // Adds a layer in memory to `paths` if the changes suit one, and else fills the disk. Blocks.
-  Result<int64_t> Fill(const std::string& cell, CarrySites sites, Carry& carry,
+  Result<int64_t> Fill(const Cell& cell, CarrySites sites, Carry& carry,
                        std::vector<std::string>& paths) const {
-    const Result<std::string> layer = cells_->Memory().Make(cell);
+    const Result<std::string> layer = cells_->Memory().Make(cell.name, cell.jail);
     if (layer && paths.size() < jail::kMaxLayers) {
       sites.target_upper = *layer;
       sites.as_layer = true;
       Result<int64_t> carried = CarryOver(carry, sites);
       if (carried) paths.push_back(*layer);
       if (carried || carried.error().code == Code::kLayerUnavailable) return carried;
-      DSEC_TRY(cells_->Memory().Remove(cell));
+      DSEC_TRY(cells_->Memory().Remove(cell.name));
     }
-    sites.target_upper = cells_->Pool().PathOfDisk(cell) + "/upper";
+    sites.target_upper = cells_->Pool().PathOfDisk(cell.name) + "/upper";
     sites.as_layer = false;
     return CarryOver(carry, sites);
   }
@@ -294,7 +294,7 @@ class ContainerBackend : public Backend {
   }
 
   Task<> PrepareSpare() {
-    const auto prepare = [this] { return cells_->Prepare(); };
+    const auto prepare = [this] { return cells_->PrepareSpare(); };
     Result<Cell> cell = co_await (latency_cells_.empty() ? preparers_ : yielders_).Run(prepare);
     --preparing_;
     changed_.NotifyAll();

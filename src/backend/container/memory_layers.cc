@@ -2,45 +2,33 @@
 
 #include <fmt/core.h>
 #include <sys/mount.h>
-#include <sys/utsname.h>
 
 #include "base/files.h"
-#include "base/text.h"
 
 namespace dsec::container {
-namespace {
 
-bool CanIdmapTmpfs() {
-  utsname system{};
-  if (uname(&system) != 0) return false;
-  const std::vector<std::string_view> numbers = Split(system.release, '.');
-  return numbers.size() >= 2 &&
-         std::pair(ParseInt(numbers[0]).value_or(0), ParseInt(numbers[1]).value_or(0)) >=
-             std::pair<int64_t, int64_t>(6, 3);
-}
-
-}  // namespace
-
-Result<MemoryLayers> MemoryLayers::Open(const std::string& mount_point, int64_t size) {
-  MemoryLayers layers;
-  if (!CanIdmapTmpfs()) return layers;
-  DSEC_TRY(MakeDir(AT_FDCWD, mount_point, 0700));
+Result<> MemoryLayers::Mount(const std::string& mount_point, int64_t size) {
+  path_ = mount_point;
+  DSEC_TRY(MakeDir(AT_FDCWD, path_, 0700));
   const std::string options = fmt::format("mode=0700,size={},nr_inodes={}", size, size / 4096);
-  DSEC_TRY(Sys(mount("tmpfs", mount_point.c_str(), "tmpfs", MS_NODEV | MS_NOATIME, options.c_str()),
-               "mount", mount_point));
-  layers.path_ = mount_point;
-  return layers;
+  const auto attach = [&](const std::string& all) {
+    return Sys(mount("tmpfs", path_.c_str(), "tmpfs", MS_NODEV | MS_NOATIME, all.c_str()), "mount",
+               path_);
+  };
+  // Larger pages are filled sooner, where the kernel has them.
+  return attach(options + ",huge=within_size") ? Ok() : attach(options);
 }
 
-Result<std::string> MemoryLayers::Make(const std::string& cell) const {
-  if (path_.empty()) return Fail(Code::kHostUnsupported, "layers in memory need Linux 6.3");
+Result<std::string> MemoryLayers::Make(const std::string& cell, const jail::Jail& jail) {
+  if (!ownable_) DSEC_TRY(jail.CheckOwnable(path_));
+  ownable_ = true;
   std::string path = path_ + "/" + cell;
   DSEC_TRY(MakeDir(AT_FDCWD, path, 0755));
   return path;
 }
 
 Result<> MemoryLayers::Remove(const std::string& cell) const {
-  return path_.empty() ? Ok() : RemoveTree(AT_FDCWD, path_ + "/" + cell);
+  return RemoveTree(AT_FDCWD, path_ + "/" + cell);
 }
 
 }  // namespace dsec::container

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 
-#include "base/result.h"
+#include "jail/jail.h"
 
 namespace dsec::container {
 
@@ -11,16 +12,17 @@ namespace dsec::container {
 // They vanish with the server and its cells. Blocks; safe from any thread.
 class MemoryLayers {
  public:
-  // Where Linux cannot idmap a tmpfs, the result makes none.
-  static Result<MemoryLayers> Open(const std::string& mount_point, int64_t size);
+  // Before all else.
+  Result<> Mount(const std::string& mount_point, int64_t size);
 
-  // Returns the path of an empty folder.
-  Result<std::string> Make(const std::string& cell) const;
+  // Returns the path of an empty folder. Fails where Linux cannot idmap a tmpfs for `jail`.
+  Result<std::string> Make(const std::string& cell, const jail::Jail& jail);
   // Succeeds if it is not there.
   Result<> Remove(const std::string& cell) const;
 
  private:
   std::string path_;
+  std::atomic<bool> ownable_ = false;
 };
 
 }  // namespace dsec::container

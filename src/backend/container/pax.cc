@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "base/base64.h"
+
 namespace dsec::container {
 namespace {
 
@@ -19,19 +21,9 @@ std::string PaxRecord(std::string_view key, std::string_view value) {
 
 // In libarchive's form, which unlike SCHILY's can hold any name: percent signs, then base 64.
 std::string XattrRecord(std::string_view name, std::string_view value) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string key = "LIBARCHIVE.xattr.";
   for (const char byte : name) key += fmt::format("%{:02X}", static_cast<uint8_t>(byte));
-  std::string encoded;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char byte : value) {
-    bits = (bits << 8) | static_cast<uint8_t>(byte);
-    for (count += 8; count >= 6; count -= 6) encoded += kDigits[(bits >> (count - 6)) & 63];
-  }
-  if (count > 0) encoded += kDigits[(bits << (6 - count)) & 63];
-  return PaxRecord(key, encoded);
+  return PaxRecord(key, ToBase64(value));
 }
 
 char TypeOf(const Change& change) {

@@ -15,7 +15,7 @@ Result<std::unique_ptr<Site>> Site::Open(const jail::CgroupPaths& top, int64_t m
                                          const Settings& settings) {
   auto site = std::make_unique<Site>();
   site->settings = settings;
-  DSEC_LET(site->filter, jail::CompileFilter(jail::Extra::kJoining));
+  DSEC_LET(site->filter, jail::CompileCallFilter());
   DSEC_LET(site->view, jail::View::OfHost());
   DSEC_LET(site->spawner, jail::Spawner::Start(KeeperProgram()));
   DSEC_LET(site->cgroups, jail::Cgroups::Open(top, site->spawner->Pid(), max_tasks));

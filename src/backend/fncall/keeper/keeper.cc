@@ -50,7 +50,7 @@ Result<Workshop> SetUp(int socket) {
   DSEC_TRY(jail::ResetLimits());
   DSEC_TRY(jail::Join(prepare, {jail::kNet, jail::kIpc, jail::kUts, jail::kCgroup}));
   DSEC_TRY(jail::AttachLayers(layers));
-  DSEC_TRY(jail::PrepareOwn(shop.identity, shop.hidden));
+  DSEC_TRY(jail::PrepareOwn(shop.identity));
   DSEC_TRY(Seal("/own/dev"));
   // The kernel lets a user namespace mount /proc only where one is already in full view.
   DSEC_TRY(jail::Mount("proc", "/proc", jail::kInert, "hidepid=invisible"));
