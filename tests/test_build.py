@@ -204,6 +204,13 @@ def test_a_failed_step_names_its_line_and_leaves_the_name(project, step, options
     assert project.client.images.inspect(project.name).digest == before.digest
 
 
+def test_no_image_is_named_whose_record_could_not_be_read(project):
+    with pytest.raises(dsec.InvalidArgumentError, match="NUL"):
+        project.build("FROM busybox\nARG A\nENV B=$A", args={"A": "a\0b"})
+    with pytest.raises(dsec.NotFoundError):
+        project.client.images.inspect(project.name)
+
+
 def test_an_unknown_user_fails_the_step_that_needs_it(project):
     with pytest.raises(dsec.BuildFailedError, match=r'line 3: .*"ghost"'):
         project.build("FROM busybox\nUSER ghost\nRUN true")
@@ -215,10 +222,11 @@ def test_an_unknown_user_fails_the_step_that_needs_it(project):
         ("ADD https://example.org/a /", dsec.UnsupportedError, "line 3: ADD of a URL"),
         ("RUN --mount=type=ssh true", dsec.UnsupportedError, "line 3: RUN --mount=type=ssh"),
         ("FORM busybox", dsec.InvalidArgumentError, 'line 3: .*"FORM"'),
+        (r'CMD ["\u0000"]', dsec.InvalidArgumentError, "line 3: no argument can hold"),
         ("COPY --from=absent a b", dsec.NotFoundError, "line 3: .*absent"),
         ("RUN true\n" * 127, dsec.LimitExceededError, "line 129: .*max_layers is 128"),
     ],
-    ids=["url", "mount", "typo", "image", "layers"],
+    ids=["url", "mount", "typo", "nul", "image", "layers"],
 )
 def test_refusals_come_before_any_step(project, rest, error, message):
     with pytest.raises(error, match=message):

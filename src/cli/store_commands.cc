@@ -69,10 +69,14 @@ Result<int> CheckStore(const StoreArguments& given) {
   const Json& report = Member(result, "report");
   if (!Member(report, "damage").is_array()) return Fail(Code::kInternal, "the report is malformed");
   DSEC_TRY(Print(given.json ? FormatJson(report) : DescribeReport(report)));
-  const size_t damaged = ListOf(report, "damage").size();
-  if (damaged == 0) return 0;
-  Tell("the store has " + Counted(static_cast<double>(damaged), "damaged object"));
-  return 3;
+  double damaged = 0;
+  double newer = 0;
+  for (const Json& damage : ListOf(report, "damage")) {
+    ++(TextOf(damage, "problem") == "newer format" ? newer : damaged);
+  }
+  if (damaged > 0) Tell("the store has " + Counted(damaged, "damaged object"));
+  if (newer > 0) Tell("the store has " + Counted(newer, "object") + " from a newer dsec");
+  return damaged + newer > 0 ? 3 : 0;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/sha256.h"
+#include "store/layout.h"
 
 namespace dsec::image {
 
@@ -14,15 +15,11 @@ inline std::string DigestOf(std::string_view bytes) {
   return std::string(kDigestPrefix) + Sha256Hex(bytes);
 }
 
-inline bool IsSha256Hex(std::string_view text) {
-  return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 // The digits of a well-formed digest, which are safe as a file's name.
 inline std::optional<std::string> HexOf(std::string_view digest) {
   if (!digest.starts_with(kDigestPrefix)) return std::nullopt;
   digest.remove_prefix(kDigestPrefix.size());
-  return IsSha256Hex(digest) ? std::optional(std::string(digest)) : std::nullopt;
+  return store::IsHash(digest) ? std::optional(std::string(digest)) : std::nullopt;
 }
 
 }  // namespace dsec::image

@@ -102,7 +102,7 @@ Task<MountedLayers> FitCache::MountAgain(const std::string& project, const Fitti
 Result<MountedLayers> FitCache::Work(const std::string& project,
                                      const std::vector<ImageInfo>& images, Fitting& fitting) const {
   const std::vector<std::string> digests = DigestsIn(images);
-  const LayerStore layers(store_, project, cache_);
+  const LayerStore layers(store_, project, &mounts_);
   DSEC_LET(const auto fitted, image::Fit(images, layers));
   MountedLayers mounted;
   for (const ImageInfo& image : std::span(fitted).subspan(1)) {

@@ -8,7 +8,7 @@
 
 #include "base/loop.h"
 #include "model/image.h"
-#include "model/layer_mounts.h"
+#include "model/layer_cache.h"
 #include "model/settings.h"
 #include "store/store.h"
 
@@ -17,9 +17,8 @@ namespace dsec::image {
 // Fits each stack once, however many creates ask for it.
 class FitCache {
  public:
-  // `cache` is as for a LayerStore.
-  FitCache(store::Store shared, LayerMounts& mounts, std::string cache, ImageSettings limits)
-      : store_(std::move(shared)), mounts_(mounts), cache_(std::move(cache)), limits_(limits) {}
+  FitCache(store::Store shared, CachingMounts& mounts, ImageSettings limits)
+      : store_(std::move(shared)), mounts_(mounts), limits_(limits) {}
 
   // As ImageService::Fit. The result has every layer mounted, and so pinned: no clean-up takes one
   // while its create or call waits in a queue, even if the name moves.
@@ -44,8 +43,7 @@ class FitCache {
                              Fitting& fitting) const;
 
   const store::Store store_;
-  LayerMounts& mounts_;
-  const std::string cache_;
+  CachingMounts& mounts_;
   const ImageSettings limits_;
   std::map<std::string, std::shared_ptr<Fitting>> known_;
   Workers workers_{8};

@@ -5,10 +5,10 @@
 #include <mutex>
 
 #include "base/files.h"
-#include "base/sha256.h"
 #include "image/digest.h"
 #include "image/erofs.h"
 #include "image/layer_chunks.h"
+#include "model/layer_cache.h"
 #include "store/entry.h"
 #include "store/hold.h"
 #include "store/layer_reader.h"
@@ -26,21 +26,14 @@ std::string AddMetadata(const Node& root, store::LayerIndex& index) {
   return metadata;
 }
 
-// The data process writes the cache, and may be doing so now. What is not whole counts as absent.
-std::optional<std::string> ReadCached(const std::string& cache, const std::string& hash) {
-  auto bytes = ReadFile(AT_FDCWD, cache + "/" + hash.substr(0, 2) + "/" + hash);
-  if (!bytes || Sha256Hex(*bytes) != hash) return std::nullopt;
-  return std::move(*bytes);
-}
-
-std::optional<std::string> CachedMetadata(const std::string& cache, const std::string& digest) {
+std::optional<std::string> CachedMetadata(const CachingMounts* cache, const std::string& digest) {
   const auto hash = store::HashIn(digest);
-  if (cache.empty() || !hash) return std::nullopt;
-  const auto index = store::DecodeIndex(ReadCached(cache, *hash).value_or(""));
+  if (cache == nullptr || !hash) return std::nullopt;
+  const auto index = store::DecodeIndex(cache->Cached(*hash).value_or(""));
   if (!index) return std::nullopt;
   std::string metadata;
   for (const store::Chunk& chunk : index->metadata) {
-    const auto bytes = ReadCached(cache, chunk.sha256);
+    const auto bytes = cache->Cached(chunk.sha256);
     if (!bytes) return std::nullopt;
     metadata += *bytes;
   }
@@ -97,10 +90,10 @@ Result<> LayerDraft::Seal(const Node& root, Input& data) {
 }
 
 struct LayerStore::State {
-  State(store::Store shared, std::string owner, std::string cache_folder)
+  State(store::Store shared, std::string owner, const CachingMounts* at_hand)
       : objects(shared.objects),
         project(std::move(owner)),
-        cache(std::move(cache_folder)),
+        cache(at_hand),
         reader(objects, shared.read_mb_per_second),
         hold(std::move(shared)) {}
 
@@ -130,20 +123,15 @@ struct LayerStore::State {
 
   const std::shared_ptr<store::ObjectStore> objects;
   const std::string project;
-  const std::string cache;
+  const CachingMounts* const cache;
   store::LayerReader reader;
   store::Hold hold;
   std::mutex mutex;
   std::map<std::string, store::LayerIndex> indexes;
 };
 
-LayerStore::LayerStore(store::Store shared, std::string project, std::string cache)
-    : state_(std::make_shared<State>(std::move(shared), std::move(project), std::move(cache))) {}
-
-Result<LayerStore> LayerStore::Open(const std::string& data_dir) {
-  DSEC_LET(store::Store shared, store::JoinStore({}, data_dir));
-  return LayerStore(std::move(shared), "default");
-}
+LayerStore::LayerStore(store::Store shared, std::string project, const CachingMounts* cache)
+    : state_(std::make_shared<State>(std::move(shared), std::move(project), cache)) {}
 
 Result<> LayerStore::Keep(const std::vector<std::string>& digests) const {
   return state_->hold.KeepLayers(digests);

@@ -14,6 +14,10 @@
 #include "store/layer_index.h"
 #include "store/store.h"
 
+namespace dsec {
+class CachingMounts;
+}
+
 namespace dsec::image {
 
 // A layer being made, in a folder of its own.
@@ -49,10 +53,8 @@ class LayerStore {
     std::string value;
   };
 
-  // `cache` is the folder of the node's cache, if Metadata is to look there first.
-  LayerStore(store::Store shared, std::string project, std::string cache = "");
-  // The default store of a data directory.
-  static Result<LayerStore> Open(const std::string& data_dir);
+  // Metadata looks in `cache` first, if there is one, which must then outlive this.
+  LayerStore(store::Store shared, std::string project, const CachingMounts* cache = nullptr);
 
   // kNotFound if one of them is not in the store.
   Result<> Keep(const std::vector<std::string>& digests) const;

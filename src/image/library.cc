@@ -56,15 +56,15 @@ bool IsStepResult(const std::string& name) {
 
 class Library : public ImageService {
  public:
-  Library(Loop& loop, store::Store shared, LayerMounts& mounts, std::string imports,
-          std::string cache, ImageSettings limits)
+  Library(Loop& loop, store::Store shared, CachingMounts& mounts, std::string imports,
+          ImageSettings limits)
       : loop_(loop),
         store_(std::move(shared)),
         mounts_(mounts),
         imports_(std::move(imports)),
         limits_(limits),
         names_(loop, store_.objects, store_.clustered),
-        fits_(store_, mounts, std::move(cache), limits) {}
+        fits_(store_, mounts, limits) {}
   ~Library() override { stopping_ = true; }
 
   Task<ImageInfo> Import(Caller caller, std::string name, ByteSource& archive,
@@ -167,8 +167,11 @@ class Library : public ImageService {
 
   Task<StoreReport> Check(Caller caller, ProgressSink progress) override {
     const auto sink = std::make_shared<ProgressSink>(std::move(progress));
+    const store::Legible legible = [](const std::string& record) {
+      return image::DecodeRecord("", record).has_value();
+    };
     auto check = [&, report = Reporter(sink)] {
-      return store::Check(store_, caller.project, report);
+      return store::Check(store_, caller.project, legible, report);
     };
     co_return co_await keepers_.Run(check);
   }
@@ -267,14 +270,13 @@ class Library : public ImageService {
 }  // namespace
 
 Result<std::unique_ptr<ImageService>> OpenImageLibrary(Loop& loop, store::Store shared,
-                                                       LayerMounts& mounts,
+                                                       CachingMounts& mounts,
                                                        const std::string& data_dir,
                                                        ImageSettings settings) {
   std::string imports = data_dir + "/imports";
   DSEC_TRY(RemoveTree(AT_FDCWD, imports));
   DSEC_TRY(MakeDir(AT_FDCWD, imports, 0700));
-  return std::make_unique<Library>(loop, std::move(shared), mounts, std::move(imports),
-                                   data_dir + "/cache/v1", settings);
+  return std::make_unique<Library>(loop, std::move(shared), mounts, std::move(imports), settings);
 }
 
 }  // namespace dsec

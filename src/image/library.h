@@ -5,7 +5,7 @@
 
 #include "base/loop.h"
 #include "model/image.h"
-#include "model/layer_mounts.h"
+#include "model/layer_cache.h"
 #include "model/settings.h"
 #include "store/store.h"
 
@@ -14,7 +14,7 @@ namespace dsec {
 // Keeps names and layers in `shared`, and converts under `data_dir`, where it first clears away the
 // imports that an earlier server left unfinished. `loop` and `mounts` must outlive the result.
 Result<std::unique_ptr<ImageService>> OpenImageLibrary(Loop& loop, store::Store shared,
-                                                       LayerMounts& mounts,
+                                                       CachingMounts& mounts,
                                                        const std::string& data_dir,
                                                        ImageSettings settings);
 

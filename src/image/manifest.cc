@@ -44,7 +44,7 @@ Reference SavedFile(const std::string& path) {
   std::string_view stem = std::string_view(path).substr(path.rfind('/') + 1);
   stem = stem.substr(0, stem.rfind(".json"));
   if (stem.starts_with(kDigestPrefix)) stem.remove_prefix(kDigestPrefix.size());
-  return {path, IsSha256Hex(stem) ? std::string(kDigestPrefix).append(stem) : ""};
+  return {path, store::IsHash(stem) ? std::string(kDigestPrefix).append(stem) : ""};
 }
 
 class Reader {

@@ -97,10 +97,12 @@ Task<std::vector<ImageInfo>> NameTable::List(std::string project) {
              store::ReadEntries(*objects_, store::ProjectPrefix(store::kNames, project)));
     std::vector<ImageInfo> images;
     for (const auto& [key, entry] : entries) {
-      if (entry) {
-        DSEC_LET(images.emplace_back(), DecodeRecord(entry->label, entry->value));
+      auto image = entry ? DecodeRecord(entry->label, entry->value) : Fail(entry.error());
+      if (image) {
+        images.push_back(std::move(*image));
       } else {
-        log::Warning("damaged_name", {{"object", key}});  // A check reports it.
+        // A check reports it.
+        log::Warning("unreadable_name", {{"object", key}, {"error", image.error().message}});
       }
     }
     std::ranges::sort(images, {}, &ImageInfo::name);
@@ -126,6 +128,10 @@ Task<> NameTable::Remove(std::string project, std::string name) {
 Result<> NameTable::Write(const std::string& project, const ImageInfo& image,
                           const LayerStore& layers) const {
   store::Entry entry{.label = image.name, .value = EncodeRecord(image)};
+  if (!DecodeRecord(image.name, entry.value)) {
+    return Fail(Code::kInvalidArgument,
+                "the image's variables, user, directory or commands hold a NUL or are not UTF-8");
+  }
   for (const LayerInfo& layer : image.layers) entry.layers.push_back(layer.digest);
   DSEC_TRY(layers.Keep(entry.layers));
   DSEC_TRY(layers.Verify());

@@ -5,7 +5,7 @@
 
 #include "model/image.h"
 
-// What the state store holds under an image's name. docs/formats.md has the encoding.
+// What the shared store holds under an image's name. docs/formats.md has the encoding.
 namespace dsec::image {
 
 // Covers the layers and the settings, but not the name or the time.

@@ -18,6 +18,7 @@
 #include "image/convert.h"
 #include "image/digest.h"
 #include "image/erofs_format.h"
+#include "image/string_input.h"
 #include "image/tree.h"
 
 // Archives and a fixture for this folder's tests.
@@ -39,19 +40,6 @@ std::string Verdict(const Result<T>& result) {
 inline auto IsRefusal(const std::string& code, const std::string& words) {
   return testing::AllOf(testing::StartsWith(code), testing::HasSubstr(words));
 }
-
-class StringInput : public Input {
- public:
-  explicit StringInput(std::string_view bytes) : left_(bytes) {}
-  Result<size_t> Read(std::span<char> buffer) override {
-    const size_t count = left_.copy(buffer.data(), buffer.size());
-    left_.remove_prefix(count);
-    return count;
-  }
-
- private:
-  std::string_view left_;
-};
 
 struct Item {
   std::string path;
@@ -140,7 +128,7 @@ class StoreTest : public testing::Test {
   }
 
   std::string PathTo(const std::string& name) const { return dir_ + "/" + name; }
-  LayerStore Store() const { return Must(LayerStore::Open(dir_)); }
+  LayerStore Store() const { return {Must(store::JoinStore({}, dir_)), "default"}; }
 
   Result<ImageInfo> Import(std::string_view archive, ImageSettings limits = {},
                            ImportOptions options = {}) {

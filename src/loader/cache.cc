@@ -9,11 +9,13 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "store/layout.h"
 
 namespace dsec::loader {
 namespace {
 
-constexpr size_t kHashDigits = 64;
+std::string CacheFolderIn(const std::string& data_dir) { return data_dir + "/cache/v1/"; }
+std::string CachePlaceOf(const std::string& hash) { return hash.substr(0, 2) + "/" + hash; }
 
 std::vector<std::string> NamesIn(const std::string& folder) {
   return ListDir(AT_FDCWD, folder).value_or(std::vector<std::string>());
@@ -21,13 +23,13 @@ std::vector<std::string> NamesIn(const std::string& folder) {
 
 }  // namespace
 
-Cache::Cache(const std::string& folder, Counters& counters)
-    : folder_(folder + "/v1/"), counters_(counters) {
+Cache::Cache(const std::string& data_dir, Counters& counters)
+    : folder_(CacheFolderIn(data_dir)), counters_(counters) {
   std::vector<std::tuple<time_t, long, std::string, int64_t>> found;
   for (const std::string& group : NamesIn(folder_)) {
     for (std::string& hash : NamesIn(folder_ + group)) {
       struct stat status{};
-      if (hash.size() != kHashDigits || hash.substr(0, 2) != group) continue;
+      if (!store::IsHash(hash) || hash.substr(0, 2) != group) continue;
       if (stat(PathTo(hash).c_str(), &status) != 0) continue;
       found.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, std::move(hash),
                          status.st_size);
@@ -37,14 +39,18 @@ Cache::Cache(const std::string& folder, Counters& counters)
   for (const auto& [seconds, nanoseconds, hash, size] : found) Remember(hash, size);
 }
 
+std::optional<std::string> Cache::Peek(const std::string& data_dir, const std::string& hash) {
+  Result<std::string> bytes = ReadFile(AT_FDCWD, CacheFolderIn(data_dir) + CachePlaceOf(hash));
+  if (!bytes || Sha256Hex(*bytes) != hash) return std::nullopt;
+  return std::move(*bytes);
+}
+
 int64_t Cache::Footprint(int64_t size) {
   constexpr int64_t kBlock = 4096;
   return (size + kBlock - 1) / kBlock * kBlock;
 }
 
-std::string Cache::PathTo(const std::string& hash) const {
-  return folder_ + hash.substr(0, 2) + "/" + hash;
-}
+std::string Cache::PathTo(const std::string& hash) const { return folder_ + CachePlaceOf(hash); }
 
 void Cache::Remember(const std::string& hash, int64_t size) {
   const auto entry = by_age_.insert(by_age_.end(), {hash, Footprint(size)});

@@ -18,8 +18,11 @@ namespace dsec::loader {
 // thread, but calls of Get and Put for one hash must not overlap.
 class Cache {
  public:
-  // Takes over what `folder` holds. Nothing is kept until there is a limit.
-  Cache(const std::string& folder, Counters& counters);
+  // Takes over what the data directory's cache holds. Nothing is kept until there is a limit.
+  Cache(const std::string& data_dir, Counters& counters);
+
+  // For another process than the one that writes the cache. An entry that is not whole is absent.
+  static std::optional<std::string> Peek(const std::string& data_dir, const std::string& hash);
 
   void SetLimit(int64_t bytes);
   int64_t Limit() const { return limit_; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "store/layout.h"
 
 namespace dsec::loader {
 namespace {
@@ -25,8 +26,7 @@ bool Urgent(Fetcher::Need need) { return need <= Fetcher::Need::kMount; }
 
 Result<std::string> ReadFrom(const Source& source, const store::Chunk& chunk) {
   if (chunk.size != Fetcher::kIndex) return source.reader->ReadChunk(chunk);
-  DSEC_LET(const store::LayerIndex index, source.reader->ReadIndex("sha256:" + chunk.sha256));
-  return store::EncodeIndex(index);
+  return source.reader->ReadIndexText(store::DigestFor(chunk.sha256));
 }
 
 }  // namespace

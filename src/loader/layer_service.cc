@@ -18,6 +18,7 @@
 #include "loader/layer_device.h"
 #include "loader/pacemaker.h"
 #include "loader/protocol.h"
+#include "store/layout.h"
 
 namespace dsec::loader {
 namespace {
@@ -62,7 +63,7 @@ class Layers {
         board_file_(std::move(board_file)),
         board_(std::move(board)),
         files_(files),
-        cache_(data_dir_ + "/cache", board_->counters),
+        cache_(data_dir_, board_->counters),
         fetcher_(cache_, board_->counters),
         pacemaker_(board_->pulse) {}
 
@@ -165,13 +166,8 @@ class Layers {
   }
 
   static Result<store::Chunk> IndexOf(const std::string& digest) {
-    constexpr std::string_view kPrefix = "sha256:";
-    constexpr size_t kDigits = 64;
-    if (!digest.starts_with(kPrefix) || digest.size() != kPrefix.size() + kDigits ||
-        digest.find_first_not_of("0123456789abcdef", kPrefix.size()) != std::string::npos) {
-      return Fail(Code::kInternal, "that is not a layer's digest");
-    }
-    return store::Chunk{Fetcher::kIndex, digest.substr(kPrefix.size())};
+    DSEC_LET(std::string hash, store::HashIn(digest));
+    return store::Chunk{Fetcher::kIndex, std::move(hash)};
   }
 
   // `size` is that of its text.

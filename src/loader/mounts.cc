@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "loader/cache.h"
 #include "loader/client.h"
 #include "loader/pin_keeper.h"
 #include "loader/protocol.h"
@@ -102,6 +103,10 @@ class Mounts : public NodeMounts, public std::enable_shared_from_this<Mounts> {
     starting_.lock();
     const std::scoped_lock lock(mutex_);
     return attached_.empty() ? kDataProcess.Stop(data_dir_) : Ok();
+  }
+
+  std::optional<std::string> Cached(const std::string& hash) const override {
+    return Cache::Peek(data_dir_, hash);
   }
 
   std::shared_ptr<const MountedLayer> Find(const std::string& digest) override {

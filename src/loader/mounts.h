@@ -4,14 +4,14 @@
 #include <string>
 
 #include "base/loop.h"
-#include "model/layer_mounts.h"
+#include "model/layer_cache.h"
 #include "model/settings.h"
 #include "store/store.h"
 
 namespace dsec {
 
 // The layers that the node's data process has mounted, as the server sees them.
-class NodeMounts : public LayerMounts {
+class NodeMounts : public CachingMounts {
  public:
   // Once the sandboxes of earlier servers hold their layers, and the server is in its final cgroup:
   // starts the data process unless it runs, and from then on unmounts what is idle.

@@ -30,6 +30,8 @@ bool LooksLikeDisk(std::string_view head) {
   for (const std::string_view mark : {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ", "BZh"}) {
     if (head.starts_with(mark)) return false;
   }
+  // pzstd starts with one of zstd's sixteen skippable frames.
+  if ((head[0] & 0xf0) == 0x50 && head.substr(1, 3) == "\x2a\x4d\x18") return false;
   return head.starts_with(kQcowMagic) || head.substr(kDiskHeadSize - 2, 2) == "\x55\xaa";
 }
 

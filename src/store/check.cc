@@ -13,12 +13,21 @@
 namespace dsec::store {
 namespace {
 
+constexpr const char* kNewerProblem = "newer format";
+
+const char* ProblemIn(const Error& error) {
+  if (error.message.ends_with(kUnreadable)) return kNewerProblem;
+  return error.message.ends_with("missing") ? "missing" : "damaged";
+}
+
 class Checker {
  public:
-  Checker(const Store& store, const std::string& project, const Report& report)
+  Checker(const Store& store, const std::string& project, const Legible& legible,
+          const Report& report)
       : objects_(*store.objects),
         reader_(store.objects, store.read_mb_per_second),
         prefix_(ProjectPrefix(kNames, project)),
+        legible_(legible),
         report_(report) {}
 
   Result<StoreReport> Run() {
@@ -95,7 +104,7 @@ class Checker {
     if (error.code != Code::kLayerUnavailable) return Fail(error);
     const std::scoped_lock lock(mutex_);
     Problem& problem = problems_[key];
-    problem.text = error.message.ends_with("missing") ? "missing" : "damaged";
+    problem.text = ProblemIn(error);
     for (const std::string* layer : layers) problem.layers.insert(*layer);
     return {};
   }
@@ -105,9 +114,11 @@ class Checker {
     std::multimap<std::string, std::string> users;
     for (const auto& [key, name] : names) {
       if (!name) {
-        damage.push_back({key, "damaged"});
+        damage.push_back({key, ProblemIn(name.error())});
         continue;
       }
+      // Its checksum holds, so it is as it was written.
+      if (!legible_(name->value)) damage.push_back({key, kNewerProblem, {name->label}});
       for (const std::string& layer : name->layers) users.emplace(layer, name->label);
     }
     for (const auto& [key, problem] : problems_) {
@@ -123,6 +134,7 @@ class Checker {
   ObjectStore& objects_;
   LayerReader reader_;
   const std::string prefix_;
+  const Legible& legible_;
   const Report& report_;
   std::set<std::string> marked_;
   std::mutex mutex_;
@@ -132,8 +144,9 @@ class Checker {
 
 }  // namespace
 
-Result<StoreReport> Check(const Store& store, const std::string& project, const Report& report) {
-  return Checker(store, project, report).Run();
+Result<StoreReport> Check(const Store& store, const std::string& project, const Legible& legible,
+                          const Report& report) {
+  return Checker(store, project, legible, report).Run();
 }
 
 }  // namespace dsec::store

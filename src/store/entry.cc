@@ -5,6 +5,7 @@
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "store/layout.h"
 #include "store/parallel.h"
 
 namespace dsec::store {
@@ -12,6 +13,8 @@ namespace {
 
 constexpr std::string_view kEntryVersion = "dsec-entry 1 ";
 constexpr size_t kMaxEntrySize = size_t{1} << 30;
+
+}  // namespace
 
 std::optional<Entry> DecodeEntry(std::string_view text) {
   const size_t line_end = text.find('\n');
@@ -28,13 +31,6 @@ std::optional<Entry> DecodeEntry(std::string_view text) {
                std::string(rest.substr(head_end + 2))};
 }
 
-bool IsOfAnotherVersion(std::string_view text) {
-  const auto words = Split(text.substr(0, text.find('\n')), ' ');
-  return words.size() > 1 && words[0] == "dsec-entry" && ParseInt(words[1]).value_or(1) > 1;
-}
-
-}  // namespace
-
 std::string EncodeEntry(const Entry& entry) {
   std::string rest = entry.label + "\n";
   for (const std::string& layer : entry.layers) rest += layer + "\n";
@@ -48,10 +44,8 @@ Result<std::optional<Entry>> ReadEntry(ObjectStore& objects, const std::string& 
     DSEC_LET(const auto text, objects.Get(key, kMaxEntrySize));
     if (!text) return std::nullopt;
     if (auto entry = DecodeEntry(*text)) return entry;
-    if (IsOfAnotherVersion(*text)) {
-      return Fail(
-          Code::kLayerUnavailable,
-          "the store's object " + key + " is in a format that this version of dsec cannot read");
+    if (IsNewer(*text, "dsec-entry")) {
+      return Fail(Code::kLayerUnavailable, "the store's object " + key + " " + kUnreadable);
     }
   }
   return Fail(Code::kLayerUnavailable, "the store's object " + key + " is damaged");

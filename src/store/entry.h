@@ -18,7 +18,9 @@ struct Entry {
 };
 
 std::string EncodeEntry(const Entry& entry);
-// Empty if there is none. A damaged one is kLayerUnavailable.
+// Empty unless it is whole, and of this version.
+std::optional<Entry> DecodeEntry(std::string_view text);
+// Empty if there is none. One that is damaged or of a newer format is kLayerUnavailable.
 Result<std::optional<Entry>> ReadEntry(ObjectStore& objects, const std::string& key);
 
 Result<std::vector<Object>> ListAll(ObjectStore& objects, const std::string& prefix);
@@ -29,7 +31,7 @@ std::string EntryKey(const char* area, std::string_view project, std::string_vie
 
 struct ListedEntry {
   std::string key;
-  Result<Entry> entry;  // An error only if it is damaged.
+  Result<Entry> entry;  // An error only if it is damaged, or of a newer format.
 };
 // Leaves out only those that are removed meanwhile.
 Result<std::vector<ListedEntry>> ReadEntries(ObjectStore& objects, const std::string& prefix);

@@ -36,16 +36,18 @@ std::string EncodeIndex(const LayerIndex& index) {
 
 Result<LayerIndex> DecodeIndex(std::string_view text) {
   const auto lines = Split(Trim(text), '\n');
-  if (lines[0] != kIndexVersion) {
-    return Fail(Code::kInternal, "its index is in a format that this version of dsec cannot read");
+  const Failure malformed = Fail(Code::kLayerUnavailable, "its index is malformed");
+  if (IsNewer(text, "dsec-layer")) {
+    return Fail(Code::kLayerUnavailable, std::string("its index ") + kUnreadable);
   }
+  if (lines[0] != kIndexVersion) return malformed;
   LayerIndex index;
   for (const std::string_view line : std::span(lines).subspan(1)) {
     const auto words = Split(line, ' ');
     const int64_t size = words.size() == 3 ? ParseInt(words[1]).value_or(0) : 0;
     if (size <= 0 || size > kMaxChunkSize || !IsHash(words[2]) ||
         (words[0] != "metadata" && words[0] != "chunk")) {
-      return Fail(Code::kInternal, "its index is malformed");
+      return malformed;
     }
     (words[0] == "chunk" ? index.chunks : index.metadata).push_back({size, std::string(words[2])});
   }

@@ -28,6 +28,7 @@ struct LayerIndex {
 };
 
 std::string EncodeIndex(const LayerIndex& index);
+// Fails as kLayerUnavailable.
 Result<LayerIndex> DecodeIndex(std::string_view text);
 
 }  // namespace dsec::store

@@ -18,13 +18,18 @@ namespace dsec::store {
 LayerReader::LayerReader(std::shared_ptr<ObjectStore> objects, int64_t mb_per_second)
     : objects_(std::move(objects)), bytes_per_second_(static_cast<double>(mb_per_second) * 1e6) {}
 
-Result<LayerIndex> LayerReader::ReadIndex(const std::string& digest) {
+Result<std::string> LayerReader::ReadIndexText(const std::string& digest) {
   DSEC_LET(const std::string hash, HashIn(digest));
   const std::string key = kLayers + hash;
-  DSEC_LET(const auto text, Fetch(key, kMaxIndexSize));
+  DSEC_LET(auto text, Fetch(key, kMaxIndexSize));
   if (!text) return Damaged(key, hash, "is missing");
   if (Sha256Hex(*text) != hash) return Damaged(key, hash, "is damaged");
-  auto index = DecodeIndex(*text);
+  return std::move(*text);
+}
+
+Result<LayerIndex> LayerReader::ReadIndex(const std::string& digest) {
+  DSEC_LET(const std::string text, ReadIndexText(digest));
+  auto index = DecodeIndex(text);
   if (!index) return Fail("layer " + digest, index.error());
   return index;
 }

@@ -22,7 +22,8 @@ class LayerReader {
   // The limit counts stored bytes, over all threads; 0 is none.
   explicit LayerReader(std::shared_ptr<ObjectStore> objects, int64_t mb_per_second = 0);
 
-  // The digest is the hash of EncodeIndex() of the result.
+  // As it is stored, whatever its version.
+  Result<std::string> ReadIndexText(const std::string& digest);
   Result<LayerIndex> ReadIndex(const std::string& digest);
   // Fetches several chunks at once.
   Result<std::string> ReadMetadata(const LayerIndex& index);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "base/text.h"
 
 // Where things are in a store. docs/store.md describes each kind of object.
 namespace dsec::store {
@@ -24,6 +25,15 @@ inline constexpr const char* kDamaged = "damaged/";
 inline constexpr const char* kTemporary = "tmp/";
 
 inline constexpr size_t kMaxIndexSize = size_t{1} << 30;
+
+// How the message ends of an error about what a newer dsec wrote.
+inline constexpr const char* kUnreadable = "is in a format that this version of dsec cannot read";
+
+// Whether `text` starts with `word` and a version above 1.
+inline bool IsNewer(std::string_view text, std::string_view word) {
+  const auto words = Split(text.substr(0, text.find('\n')), ' ');
+  return words.size() > 1 && words[0] == word && ParseInt(words[1]).value_or(1) > 1;
+}
 
 inline bool IsHash(std::string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;

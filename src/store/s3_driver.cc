@@ -1,68 +1,16 @@
-#include <expat.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <ctime>
-#include <map>
-#include <vector>
 
 #include "base/text.h"
 #include "store/drivers.h"
 #include "store/layout.h"
+#include "store/s3_answers.h"
 #include "store/s3_client.h"
 
 namespace dsec::store {
 namespace {
 
 constexpr size_t kMaxPageSize = 16 << 20;
-
-// What S3's documents hold: the texts of elements by name, and of each <Contents> apart.
-struct Document {
-  using Texts = std::map<std::string, std::string>;
-  Texts top;
-  std::vector<Texts> contents;
-};
-
-std::optional<Document> ParseXml(const std::string& xml) {
-  struct State {
-    Document document;
-    std::string text;
-    bool in_contents = false;
-  } parsed;
-  const std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser(XML_ParserCreate(nullptr),
-                                                                       XML_ParserFree);
-  if (!parser) return std::nullopt;
-  XML_SetUserData(parser.get(), &parsed);
-  XML_SetStartElementHandler(parser.get(), [](void* data, const char* name, const char**) {
-    auto& state = *static_cast<State*>(data);
-    state.text.clear();
-    if (std::string_view(name) != "Contents") return;
-    state.in_contents = true;
-    state.document.contents.emplace_back();
-  });
-  XML_SetCharacterDataHandler(parser.get(), [](void* data, const char* text, int size) {
-    static_cast<State*>(data)->text.append(text, size);
-  });
-  XML_SetEndElementHandler(parser.get(), [](void* data, const char* name) {
-    auto& [document, text, in_contents] = *static_cast<State*>(data);
-    if (std::string_view(name) == "Contents") in_contents = false;
-    (in_contents ? document.contents.back() : document.top)[name] = std::exchange(text, {});
-  });
-  if (XML_Parse(parser.get(), xml.data(), static_cast<int>(xml.size()), 1) != XML_STATUS_OK) {
-    return std::nullopt;
-  }
-  return std::move(parsed.document);
-}
-
-Document::Texts ErrorIn(const S3Reply& reply) {
-  return ParseXml(reply.body).value_or(Document()).top;
-}
-
-std::optional<double> ParseTime(const std::string& text) {
-  tm parts{};
-  if (strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) return std::nullopt;
-  return static_cast<double>(timegm(&parts));
-}
 
 bool IsUnreserved(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
@@ -95,7 +43,7 @@ class S3Driver : public ObjectStore {
 
   Result<std::optional<std::string>> Get(const std::string& key, size_t limit) override {
     DSEC_LET(S3Reply reply, Send({"GET", UrlOf(key), {}, limit}));
-    if (reply.status == 404 && ErrorIn(reply)["Code"] == "NoSuchKey") return std::nullopt;
+    if (reply.status == 404 && RefusalIn(reply.body).code == "NoSuchKey") return std::nullopt;
     DSEC_TRY(Succeeded(reply, "read " + key));
     if (reply.too_long) return Fail(Code::kLayerUnavailable, key + " is too long");
     return std::move(reply.body);
@@ -114,13 +62,15 @@ class S3Driver : public ObjectStore {
       DSEC_LET(const S3Reply reply,
                Send({"GET", (bucket_url_ + start) += query, {}, kMaxPageSize}));
       DSEC_TRY(Succeeded(reply, "list " + prefix));
-      auto page = ParseXml(reply.body);
-      if (!page || !page->top.contains("ListBucketResult")) return Garbled();
-      for (Document::Texts& entry : page->contents) DSEC_TRY(Visit(entry, visit));
-      if (page->top["IsTruncated"] != "true") return {};
-      const std::string& token = page->top["NextContinuationToken"];
-      std::string next = "/?continuation-token=" + Escaped(token, false) + "&";
-      if (token.empty() || next == start) return Garbled();
+      std::optional<S3Page> page = PageIn(reply.body, prefix_ + prefix);
+      if (!page) return Garbled();
+      for (Object& object : page->objects) {
+        object.key.erase(0, prefix_.size());
+        DSEC_TRY(visit(object));
+      }
+      if (page->next.empty()) return {};
+      std::string next = "/?continuation-token=" + Escaped(page->next, false) + "&";
+      if (next == start) return Garbled();
       start = std::move(next);
     }
   }
@@ -132,7 +82,7 @@ class S3Driver : public ObjectStore {
 
   Result<> Erase(const std::string& key) override {
     DSEC_LET(const S3Reply reply, Send({"DELETE", UrlOf(key)}));
-    if (reply.status == 404 && ErrorIn(reply)["Code"] == "NoSuchKey") return {};
+    if (reply.status == 404 && RefusalIn(reply.body).code == "NoSuchKey") return {};
     return Succeeded(reply, "remove " + key);
   }
 
@@ -168,24 +118,15 @@ class S3Driver : public ObjectStore {
     return reply;
   }
 
-  Result<> Visit(Document::Texts& entry, const Visitor& visit) const {
-    const std::string& key = entry["Key"];
-    if (key.ends_with('/')) return {};  // How consoles make a folder.
-    const auto size = ParseInt(entry["Size"]);
-    const auto modified = ParseTime(entry["LastModified"]);
-    if (!key.starts_with(prefix_) || !size || !modified) return Garbled();
-    return visit({key.substr(prefix_.size()), *size, *modified});
-  }
-
   // Quotes only the code and the message: the rest of an error may repeat the signed headers.
   Result<> Succeeded(const S3Reply& reply, const std::string& action) const {
     if (reply.status >= 200 && reply.status < 300) return {};
-    auto error = ErrorIn(reply);
+    const S3Refusal refusal = RefusalIn(reply.body);
     std::string cause = "HTTP " + std::to_string(reply.status);
-    for (const char* part : {"Code", "Message"}) {
-      if (!error[part].empty()) cause += ": " + error[part].substr(0, 200);
+    for (const std::string& part : {refusal.code, refusal.message}) {
+      if (!part.empty()) cause += ": " + part.substr(0, 200);
     }
-    if (IsPassing(reply.status) || error["Code"] == "RequestTimeout") {
+    if (IsPassing(reply.status) || refusal.code == "RequestTimeout") {
       return Fail(Code::kUnavailable, "the store " + location_ + " is unavailable: " + cause);
     }
     if (reply.status == 403) cause += " (check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)";

@@ -15,6 +15,7 @@
 #include "store/layout.h"
 #include "store/pins.h"
 #include "store/publish.h"
+#include "store/s3_answers.h"
 #include "store/upkeep.h"
 
 namespace dsec::store {
@@ -146,6 +147,21 @@ TEST_F(SharedStoreTest, RefusesOtherVersionsAndMalformedIndexes) {
   Must(Objects().Put(kFormatKey, "dsec-store 2\n"));
   EXPECT_THAT(Verdict(Join("a")), HasSubstr("format"));
   EXPECT_THAT(Verdict(Join("b")), HasSubstr("format"));
+}
+
+TEST(S3AnswersTest, AListingThatCouldMisleadACleanUpIsRefused) {
+  const auto page = [](const std::string& key, const std::string& ending) {
+    return PageIn("<ListBucketResult><Contents><Key>" + key + "</Key><Size>1</Size><LastModified>" +
+                      "2020-01-01T00:00:00Z</LastModified></Contents>" + ending +
+                      "</ListBucketResult>",
+                  "tmp/");
+  };
+  EXPECT_EQ(page("tmp/a", "<IsTruncated>false</IsTruncated>").value_or(S3Page()).objects.size(), 1);
+  EXPECT_EQ(
+      page("tmp/a", "<NextContinuationToken>t</NextContinuationToken>").value_or(S3Page()).next,
+      "t");
+  EXPECT_FALSE(page("chunks/a", "<IsTruncated>false</IsTruncated>"));
+  EXPECT_FALSE(page("tmp/a", "<IsTruncated>True</IsTruncated>"));
 }
 
 TEST_F(SharedStoreTest, DamageIsNeverReturnedAndTheNextPublisherRepairsIt) {

@@ -119,8 +119,7 @@ def raise_top_layer(store, name):
 @pytest.fixture(scope="module")
 def server():
     """All that it reads only when it is asked is of a newer version."""
-    # A layer's index is tried until that deadline.
-    newer = Server(toml(SETTINGS | {"store.read_deadline": scaled(1)}))
+    newer = Server(toml(SETTINGS))
     data, store = newer.data_dir, newer.data_dir / "store"
     SAMPLE.lay_out(data, store)
     for kind in ("function", "audit"):
@@ -145,7 +144,7 @@ WHEN_ASKED = [
     ("the journal", "GET", f"{ENDED}/journal"),
     ("image tool:v1", "GET", "/v1/images/tool:v1"),
     ("tiny:v1", "GET", "/v1/images/tiny:v1"),
-    ("its index", "POST", "/v1/sandboxes", {"image": "packed:v1"}),
+    (r"layer sha256:\w+: its index", "POST", "/v1/sandboxes", {"image": "packed:v1"}),
     ("site", "POST", "/v2/sandboxes", {"templateID": "site"}),
 ]
 
@@ -157,6 +156,22 @@ def test_a_request_for_it_fails(server, case):
     with Api(server, key) as api:
         answer = api.call(method, path, *body, headers={"X-API-Key": key}).body.decode()
     assert re.search(f'"message":"[^"]*{words}.*({NEWER})', answer), answer
+    assert "read_deadline" not in answer, "it was tried again, as if the store were down"
+
+
+def test_a_check_tells_it_from_damage_and_a_listing_goes_on_without_it(server):
+    store = server.data_dir / "store"
+    with dsec.Client(server.url, SAMPLE.keys["user"]) as client:
+        found = {each.object: (each.problem, *each.images) for each in client.images.check().damage}
+        listed = {image.name for image in client.images.list()}
+    for name, known in (("tool:v1", ()), ("tiny:v1", ("tiny:v1",))):
+        assert found.pop(str(entry_of(store, name).relative_to(store))) == ("newer format", *known)
+        assert name not in listed
+    assert list(found.values()) == [("newer format", "packed:v1")]
+    assert "packed:v1" in listed
+    done = Cli(server.env | {"DSEC_API_KEY": SAMPLE.keys["user"]})("image", "check")
+    assert done.returncode == 3
+    assert b"3 objects from a newer dsec" in done.stderr and b"damaged" not in done.stderr
 
 
 def test_a_clean_up_removes_nothing_that_a_newer_name_may_need(server):

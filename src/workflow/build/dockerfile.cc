@@ -170,8 +170,13 @@ class Parser {
     }
     if (rest.empty()) return BadSyntax(instruction.line, keyword + " needs an argument");
     instruction.arguments = rest;
+    const auto exec_form = ParseExecForm(rest);
+    const auto has_nul = [](const std::string& word) { return word.find('\0') != word.npos; };
+    if (exec_form && std::ranges::any_of(*exec_form, has_nul)) {
+      return BadSyntax(instruction.line, "no argument can hold \\u0000");
+    }
     if (keyword == "RUN" || keyword == "COPY" || keyword == "ADD" || keyword == "ONBUILD") {
-      if (!ParseExecForm(rest)) instruction.heredocs = FindHeredocs(rest);
+      if (!exec_form) instruction.heredocs = FindHeredocs(rest);
     }
     for (Heredoc& heredoc : instruction.heredocs) DSEC_TRY(ReadBody(instruction.line, heredoc));
     return instruction;
