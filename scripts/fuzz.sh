@@ -18,12 +18,13 @@ if [[ $wanted != all ]]; then
   names=$wanted
 fi
 
-export ASAN_SYMBOLIZER_PATH=/usr/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
+sanitizers=(ASAN_SYMBOLIZER_PATH=/usr/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1)
 failed=()
 for name in $names; do
   log=build/fuzz/logs/$name.log
   find tests/fuzz/findings -name "$name-*" -exec cp -t "build/fuzz/corpus/$name" {} +
-  if DSEC_FUZZ_TARGET=$name build/fuzz/dsec-fuzz \
+  # Some targets mount a file system of their own.
+  if as_root env "${sanitizers[@]}" DSEC_FUZZ_TARGET="$name" build/fuzz/dsec-fuzz \
     -max_total_time="$seconds" -max_len=4096 -timeout=20 -print_final_stats=1 -print_funcs=0 \
     -artifact_prefix="build/fuzz/findings/$name-" "build/fuzz/corpus/$name" &>"$log"; then
     printf '%-14s %s\n' "$name" "$(grep '^Done ' "$log")"

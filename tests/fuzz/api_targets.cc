@@ -1,12 +1,13 @@
 // The bodies and queries of requests.
-#include <zlib.h>
 
 #include <boost/json/serialize.hpp>
 
+#include "api/e2b/address.h"
 #include "api/e2b/gunzip.h"
 #include "api/e2b/multipart.h"
 #include "api/e2b/rpc.h"
 #include "api/native/query.h"
+#include "archives.h"
 #include "base/json_text.h"
 #include "base/loop.h"
 #include "base/text.h"
@@ -111,19 +112,6 @@ Task<> ReadGzip(ByteSource& body, Items& items) {
   co_return co_await ReadContent(*unpacked, items);
 }
 
-std::string Gzipped(std::string text) {
-  constexpr int kWithGzipHeader = 16;
-  std::string packed((2 * text.size()) + 64, '\0');
-  z_stream stream{.next_in = reinterpret_cast<Bytef*>(text.data()),
-                  .avail_in = static_cast<uInt>(text.size()),
-                  .next_out = reinterpret_cast<Bytef*>(packed.data()),
-                  .avail_out = static_cast<uInt>(packed.size())};
-  deflateInit2(&stream, 1, Z_DEFLATED, 9 + kWithGzipHeader, 1, Z_DEFAULT_STRATEGY);
-  deflate(&stream, Z_FINISH);
-  deflateEnd(&stream);
-  return packed.substr(0, stream.total_out);
-}
-
 void CheckGzip(std::string_view input) {
   ItemsIn(input, ReadGzip);
   const std::string text(input);
@@ -153,6 +141,35 @@ void CheckQuery(std::string_view input) {
           "a value comes back");
 }
 
+// The host, a token, a sandbox and a port, a line each, and then the path.
+void CheckE2bAddress(std::string_view input) {
+  using Kind = e2b::Address::Kind;
+  http::Request request;
+  for (const char* name : {"Host", "X-Access-Token", "E2b-Sandbox-Id", "E2b-Sandbox-Port"}) {
+    request.headers.emplace_back(name, TakeLine(input));
+  }
+  request.path = input;
+  const e2b::Address address = e2b::AddressOf(request);
+  Require(address.port >= 0 && address.port <= UINT16_MAX, "a port exists");
+  Require(address.kind != Kind::kPort || !address.sandbox.empty(), "a port is some sandbox's");
+  Require(e2b::SandboxInPath(request).find('/') == std::string::npos,
+          "an id is one part of a path");
+
+  const e2b::Address of_host = e2b::AddressOf({.headers = {request.headers.front()}});
+  Require(address.by_host == of_host.by_host, "the host alone decides the origin");
+  if (!address.by_host) return;
+  Require(address.kind == of_host.kind && address.sandbox == of_host.sandbox &&
+              address.port == of_host.port &&
+              (address.kind == Kind::kPort || address.kind == Kind::kEnvd),
+          "a page of a sandbox's origin reaches nothing else");
+}
+
+std::vector<std::string> AddressSeeds() {
+  const std::string id = "n" + std::string(30, 'a');
+  return {"8000-" + id + ".example.org:80\n\nother\n49983\n/v2/sandboxes/other/pause",
+          "example.org\n" + id + ".token\n\n80\n/files", "\n\n\n\n/templates/uploads/" + id};
+}
+
 }  // namespace
 
 std::vector<Target> ApiTargets() {
@@ -166,6 +183,7 @@ std::vector<Target> ApiTargets() {
        CheckQuery,
        {"job=a%2Fb&label=a%3Db&label=c=d&all=true&min_reward=0.5&limit=10&after=17.abc",
         "state=paused&verdict=graded&order=newest", "path=/a+b&user=0&mode=644&offset=9"}},
+      {"e2b_address", CheckE2bAddress, AddressSeeds()},
   };
 }
 

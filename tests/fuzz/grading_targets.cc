@@ -1,10 +1,11 @@
-// What graders and functions write.
+// What graders, functions and commands write.
 #include <algorithm>
 #include <boost/json/parse.hpp>
 #include <cmath>
 
 #include "base/base64.h"
 #include "base/json_text.h"
+#include "cli/display/printable.h"
 #include "target.h"
 #include "workflow/functions/compact_json.h"
 #include "workflow/judge/compare.h"
@@ -102,6 +103,20 @@ void CheckComparison(std::string_view input) {
   Require(!close || judge::Matches(input, expected, {Kind::kFloat, 1e-3}), "close stays close");
 }
 
+void CheckTerminalText(std::string_view input) {
+  const std::string quoted = cli::JsonString(input);
+  for (const std::string& shown : {cli::Printable(input), quoted}) {
+    const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+    Require(Utf8Prefix(shown) == shown.size() && std::ranges::none_of(shown, is_control) &&
+                shown.find("\xc2\x9b") == std::string::npos &&
+                shown.find("\xe2\x80\xae") == std::string::npos,
+            "nothing steers the terminal");
+    Require(cli::Printable(shown) == shown, "what is printable stays");
+  }
+  Require((boost::json::parse(quoted).as_string() == input) == (Utf8Prefix(input) == input.size()),
+          "just UTF-8 comes back as JSON");
+}
+
 }  // namespace
 
 std::vector<Target> GradingTargets() {
@@ -124,6 +139,9 @@ std::vector<Target> GradingTargets() {
        CheckComparison,
        {"1 0.5 -1e9 nan a\n+1.0  0.5000001\t-1000000000 NaN a\n",
         "12345678901234567890 inf\n12345678901234567890.00 inf"}},
+      {"terminal_text",
+       CheckTerminalText,
+       {"a\x1b[2J\r\n\"\\ é \xc2\x9b \xe2\x80\xa8 \xf0\x9f\x98\x80", "\xc0\x9b \xed\xa0\x80"}},
   };
 }
 

@@ -1,10 +1,15 @@
 // What a guest or a machine sends, and the journal that stores it.
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/files.h"
+#include "base/json_text.h"
+#include "base/text.h"
+#include "guest/account.h"
 #include "machine/monitor/answer_check.h"
+#include "machine/monitor/qmp.h"
 #include "machine/mux.h"
 #include "node/journal_file.h"
 #include "target.h"
@@ -183,6 +188,56 @@ std::string JournalSeed() {
   return std::string(journal::kHeader) + entry + entry;
 }
 
+// The events that a monitor learns of, and then how a migration and a call end once QEMU has gone.
+std::vector<std::string> HeardFromQemu(const Pieces& pieces) {
+  std::array<int, 2> ends{};
+  Require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "a line can be made");
+  Fd qemu(ends[1]);
+  machine::Qmp qmp{Fd(ends[0])};
+  std::vector<std::string> heard;
+  for (const std::string_view piece : pieces) {
+    Require(WriteAll(qemu.Get(), piece).has_value(), "the line takes a piece");
+    guest::Poller poller;
+    qmp.Watch(poller);
+    poller.WakeAt(0);
+    poller.Wait();
+    while (const auto event = qmp.NextEvent()) heard.push_back(event->name + " " + event->status);
+  }
+  qemu.Reset();
+  const Result<> migrated = qmp.AwaitMigration();
+  heard.push_back(migrated ? "migrated" : migrated.error().message);
+  const Result<> called = qmp.Call("stop");
+  Require(!called && called.error().code == Code::kUnavailable,
+          "an old answer is not taken for a new one");
+  return heard;
+}
+
+void CheckQmp(std::string_view input) {
+  const std::vector<std::string> heard = HeardFromQemu(AtOnce(input));
+  Require(heard == HeardFromQemu(InPieces(input)), "the pieces do not matter");
+  const std::string name = "E" + std::string(input.substr(0, Utf8Prefix(input)));
+  const std::string event = R"({"event":)" + machine::Quoted(name) + "}\n";
+  Require(HeardFromQemu({"garbage\n", event}).front() == name + " ",
+          "an event comes whole, whatever its text is");
+}
+
+// A user on a line, and then a table that serves as passwd and as group.
+void CheckAccounts(std::string_view input) {
+  const std::string_view user = TakeLine(input);
+  const Result<guest::Account> account = guest::FindAccount(user, input, input);
+  if (!Accepted(account)) return;
+  const auto is_id = [](uid_t id) { return id < INT32_MAX; };
+  Require(is_id(account->uid) && std::ranges::all_of(account->groups, is_id),
+          "no id means \"unchanged\"");
+  Require(std::ranges::count(account->groups, account->gid) > 0, "a user is in its own group");
+  const std::string name(user.substr(0, user.find(':')));
+  if (const int64_t number = ParseInt(name).value_or(-1); number >= 0 && number < INT32_MAX) {
+    Require(account->uid == number, "a number means itself");
+  } else if (!name.empty() && name != "root") {
+    Require(input.find(name + ":") != std::string_view::npos, "an unknown name is nobody");
+  }
+}
+
 }  // namespace
 
 std::vector<Target> GuestTargets() {
@@ -192,6 +247,24 @@ std::vector<Target> GuestTargets() {
       {"mux", CheckMux, LineSeeds()},
       {"journal", CheckJournal, {JournalSeed()}},
       {"secrets", CheckSecrets, {"abab\nba\nxababab aba b", "k\n\n*k*"}},
+      {"qmp",
+       CheckQmp,
+       {R"({"QMP":{}})"
+        "\r\n"
+        R"({"return":{"status":"paused"}})"
+        "\n"
+        R"({"event":"VSERPORT_CHANGE","data":{"open":true}})"
+        "\n",
+        R"({"event":"MIGRATION","data":{"status":"failed"}})"
+        "\n"
+        R"({"error":{"desc":"no"}})"
+        "\n"
+        R"({"event":"MIGRATION","data":{"status":"completed"}})"
+        "\n"}},
+      {"accounts",
+       CheckAccounts,
+       {"app\nroot:x:0:0::/root:\napp:x:1000:2000::/home:sh\nstaff:x:50:a,app\n",
+        "7:staff\nstaff:x:50:\n"}},
   };
 }
 

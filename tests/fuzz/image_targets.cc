@@ -1,38 +1,29 @@
 // What an imported image holds. Digests and checksums are filled in, or no change would get past
 // them.
-#include <algorithm>
-#include <array>
-#include <cstdio>
-#include <numeric>
+#include <lzma.h>
+#include <zstd.h>
 
+#include <algorithm>
+
+#include "archives.h"
 #include "base/text.h"
+#include "cli/registry/reference.h"
+#include "image/decompress.h"
 #include "image/digest.h"
 #include "image/erofs.h"
 #include "image/erofs_reader.h"
 #include "image/layer_builder.h"
 #include "image/manifest.h"
 #include "image/name.h"
+#include "image/string_input.h"
+#include "model/composition.h"
+#include "model/disk_image.h"
 #include "target.h"
 
 namespace dsec::fuzz {
 namespace {
 
 using image::Node;
-
-constexpr size_t kRecord = 512;
-
-class TextInput : public image::Input {
- public:
-  explicit TextInput(std::string_view text) : rest_(text) {}
-  Result<size_t> Read(std::span<char> buffer) override {
-    const size_t count = rest_.copy(buffer.data(), buffer.size());
-    rest_.remove_prefix(count);
-    return count;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 Node& Make(Node& folder, const std::string& name) {
   return *((*folder.children)[name] = std::make_shared<Node>());
@@ -45,7 +36,7 @@ void CheckManifest(std::string_view input) {
   while (files.size() < 10) files.emplace_back(TakeLine(input));
   const image::StoredData stored = [&](int64_t offset, int64_t /*size*/) {
     return Result<std::unique_ptr<image::Input>>(
-        std::make_unique<TextInput>(files.at(offset / image::kBlockSize)));
+        std::make_unique<image::StringInput>(files.at(offset / image::kBlockSize)));
   };
   Node archive;
   Node& blobs = Make(Make(archive, "blobs"), "sha256");
@@ -86,50 +77,12 @@ void CheckImageName(std::string_view input) {
   }
 }
 
-std::string Octal(size_t number) {
-  std::array<char, 24> digits{};
-  std::snprintf(digits.data(), digits.size(), "%06zo", number);
-  return digits.data();
-}
-
-std::string TarEntry(std::string_view path, char type, std::string content = "",
-                     std::string_view link = "") {
-  std::string header(kRecord, '\0');
-  path.copy(header.data(), 100);
-  Octal(0755).copy(&header[100], 8);
-  Octal(content.size()).copy(&header[124], 12);
-  header[156] = type;
-  link.copy(&header[157], 100);
-  header.replace(257, 8, {'u', 's', 't', 'a', 'r', '\0', '0', '0'});
-  content.resize(image::RoundUp(std::ssize(content), kRecord));
-  return header + content;
-}
-
-// Gives the next entry these "KEY=VALUE", each of 6 to 95 characters.
-std::string PaxEntry(std::initializer_list<std::string> records) {
-  std::string content;
-  for (const std::string& record : records) {
-    content.append(std::to_string(record.size() + 4)).append(" ").append(record) += '\n';
-  }
-  return TarEntry("pax", 'x', content);
-}
-
-std::string WithChecksums(std::string tar) {
-  for (size_t at = 0; at + kRecord <= tar.size(); at += kRecord) {
-    if (tar.compare(at + 257, 5, "ustar") != 0) continue;
-    tar.replace(at + 148, 8, 8, ' ');
-    const auto* header = reinterpret_cast<const unsigned char*>(&tar[at]);
-    Octal(std::accumulate(header, header + kRecord, 0U)).copy(&tar[at + 148], 6);
-  }
-  return tar;
-}
-
 Result<Node> LayerOf(std::string_view tar, const Node& lower, image::DataFile& data) {
   const image::Names place;
   image::Budget budget({.max_size_mb = 4});
   image::LayerBuilder builder(lower, place, data, budget);
   const std::string mended = WithChecksums(std::string(tar));
-  TextInput bytes(mended);
+  image::StringInput bytes(mended);
   const auto add = [&](image::Entry entry, image::Input& contents) -> Result<> {
     // The budget allows a GiB of these, which would take seconds.
     if (image::CountChunks(entry.size, entry.chunk_bits) > 4096) {
@@ -227,6 +180,95 @@ std::vector<std::string> LayerSeeds() {
   };
 }
 
+// Nothing if it is refused.
+std::optional<std::string> Decompressed(std::string_view packed, size_t piece_size) {
+  image::StringInput source(packed);
+  const Result<std::unique_ptr<image::Input>> input = image::Decompress(source);
+  if (!Accepted(input)) return std::nullopt;
+  std::string text;
+  for (std::string piece(piece_size, '\0');;) {
+    const Result<size_t> count = (*input)->Read(piece);
+    if (!Accepted(count)) return std::nullopt;
+    if (*count == 0) return text;
+    text.append(piece, 0, *count);
+  }
+}
+
+std::string Compressed(std::string_view text, size_t codec) {
+  if (codec == 0) return Gzipped(std::string(text));
+  std::string packed((2 * text.size()) + 256, '\0');
+  size_t size = 0;
+  if (codec == 1) {
+    size = ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 1);
+  } else {
+    Require(lzma_easy_buffer_encode(0, LZMA_CHECK_CRC32, nullptr,
+                                    reinterpret_cast<const uint8_t*>(text.data()), text.size(),
+                                    reinterpret_cast<uint8_t*>(packed.data()), &size,
+                                    packed.size()) == LZMA_OK,
+            "xz compresses");
+  }
+  return packed.substr(0, size);
+}
+
+void CheckCompression(std::string_view input) {
+  // A header of xz or zstd may ask for 2 GiB, which is more than libFuzzer allows.
+  const std::string gzip = "\x1f\x8b" + std::string(input);
+  Require(Decompressed(gzip, 4096) == Decompressed(gzip, 7), "the pieces do not matter");
+
+  constexpr size_t kLongestMark = 6;
+  const std::string frame = Compressed(input, input.size() % 3);
+  Require(Decompressed(frame + frame, 100) == std::string(input).append(input),
+          "frames come back as one");
+  const size_t cut =
+      kLongestMark + (std::hash<std::string_view>()(input) % (frame.size() - kLongestMark));
+  Require(!Decompressed(frame + frame.substr(0, cut), 100),
+          "a stream that is cut short is refused");
+}
+
+// The start of a first sector, whose last two bytes are those of the input.
+void CheckDiskHeader(std::string_view input) {
+  std::string head(input);
+  head.resize(kDiskHeadSize - 2);
+  head += LastBytes(input, 2);
+  const Result<DiskFormat> disk = ExamineDisk(head, 1 << 20);
+  if (!Accepted(disk)) return;
+  Require(disk->size > 0 && disk->qcow2 == head.starts_with("QFI\xfb"),
+          "QEMU is told its true format");
+  Require(Decompressed(head, 4096) == head, "no compressed archive is taken for a disk");
+  if (!disk->qcow2) return;
+  Require(image::IsZeros(head.substr(8, 8)) && (head[7] == 2 || (head[79] & 4) == 0),
+          "it names no other file");
+  Require(image::IsZeros(head.substr(32, 4)), "it asks for no key");
+}
+
+std::string QcowSeed(int version) {
+  return "QFI\xfb" + BigEndian(version, 4) + std::string(12, '\0') + BigEndian(16, 4) +
+         BigEndian(1 << 30, 8) + std::string(47, '\0') + "\1" + BigEndian(0, 4);
+}
+
+void CheckReference(std::string_view input) {
+  const Result<cli::Reference> reference = cli::ParseReference(input);
+  if (!Accepted(reference)) return;
+  const std::string spelled = cli::Spell(*reference);
+  Require(cli::Spell(cli::ParseReference(spelled).value()) == spelled, "a reference comes back");
+  Require(!spelled.starts_with('-') &&
+              std::ranges::all_of(spelled, [](char c) { return c > ' ' && c <= '~'; }),
+          "it is one plain word");
+  const std::string registry = cli::RegistryOf(*reference);
+  Require(spelled.starts_with(registry + "/") || registry == cli::RegistryOf({"a"}),
+          "credentials go to the host that it names");
+}
+
+// The value of $V on a line, and then what an import's `env` adds.
+void CheckAddedEnv(std::string_view input) {
+  const StringMap beneath{{"V", std::string(TakeLine(input))}};
+  Accepted(Expand(input, beneath));
+  std::string escaped;
+  for (const char c : input) escaped.append(c == '$' ? 2 : 1, c);
+  Require(Expand(escaped, beneath).value() == input, "escaped text stays");
+  Require(Expand("${V}", beneath).value() == beneath.at("V"), "a value is not expanded again");
+}
+
 }  // namespace
 
 std::vector<Target> ImageTargets() {
@@ -235,6 +277,16 @@ std::vector<Target> ImageTargets() {
       {"image_name", CheckImageName, {"a", "example.org:5000/a_b/c-d:1.0"}},
       {"layer", CheckLayer, LayerSeeds()},
       {"erofs", CheckErofs, {image::ErofsMetadata(LowerLayer(), image::kBlockSize, "")}},
+      {"compression",
+       CheckCompression,
+       {Gzipped("a a a a a a a a a").substr(2) + Gzipped("b") + '\0', "one", "four", "seven"}},
+      {"disk_header",
+       CheckDiskHeader,
+       {QcowSeed(2), QcowSeed(3), "\xeb\x63\x90 a boot sector \x55\xaa"}},
+      {"reference",
+       CheckReference,
+       {"docker://example.org:5000/a/b:1.0", "[::1]:80/a@sha256:" + Sha256Hex("")}},
+      {"added_env", CheckAddedEnv, {"/bin\n/opt:$V:${U}:$$", "\n$V:a"}},
   };
 }
 

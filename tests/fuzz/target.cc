@@ -11,8 +11,8 @@ namespace dsec::fuzz {
 const std::vector<Target>& AllTargets() {
   static const std::vector<Target> kAll = [] {
     std::vector<Target> all;
-    for (const auto group :
-         {ApiTargets, BuildTargets, GradingTargets, GuestTargets, ImageTargets, NetworkTargets}) {
+    for (const auto group : {ApiTargets, BuildTargets, GradingTargets, GuestTargets, ImageTargets,
+                             NetworkTargets, StoreTargets, TreeTargets}) {
       for (Target& target : group()) all.push_back(std::move(target));
     }
     return all;

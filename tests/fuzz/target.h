@@ -25,6 +25,8 @@ std::vector<Target> GradingTargets();
 std::vector<Target> GuestTargets();
 std::vector<Target> ImageTargets();
 std::vector<Target> NetworkTargets();
+std::vector<Target> StoreTargets();
+std::vector<Target> TreeTargets();
 
 // Not within a Task, whose loop would catch the exception.
 inline void Require(bool holds, std::string_view property) {
