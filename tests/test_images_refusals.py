@@ -5,11 +5,13 @@ import json
 import os
 import struct
 import subprocess
+import tarfile
 
 import pytest
 
 import dsec
 from harness import Server
+from harness.builds import tar_of
 from harness.oci import Layout, digest_of, layer, layout_of, skopeo_copy
 
 FINE = layer({"fine": "text"})
@@ -57,6 +59,12 @@ def test_path_that_leaves_the_root(refused, tmp_path):
     tar = layer({"a/../../escaped": ""})
     refused(tar, r"a/\.\./\.\./escaped.*leaves the root")
     refused(layout_of(tmp_path / "oci", [FINE, tar]), "layer 2 of 2.*leaves the root")
+    for target in ("..", str(tmp_path)):
+        link = {"type": tarfile.SYMTYPE, "linkname": target}
+        refused(tar_of({"link": link, "link/escaped": b""}), "link/escaped.*leaves the root")
+    hard = {"type": tarfile.LNKTYPE, "linkname": "../archive"}
+    refused(tar_of({"hard": hard}), "hard link to.*leaves the root")
+    assert not (tmp_path / "escaped").exists()
 
 
 def test_hostile_name_stays_text(refused):

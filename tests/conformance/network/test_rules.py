@@ -143,6 +143,7 @@ def test_a_change_ends_the_connections_that_it_no_longer_allows(create, busybox)
         ("example.org:0", dsec.InvalidArgumentError, "port"),
         ("service:nope", dsec.InvalidArgumentError, "service:packages"),
         (PRIVATE, dsec.PermissionDeniedError, "network.open"),
+        ("service:dsec", dsec.PermissionDeniedError, "only a worker"),
     ],
 )
 def test_a_bad_rule_is_named_and_changes_nothing(create, busybox, rule, error, words):
