@@ -60,7 +60,6 @@ def test_long_journals_and_huge_output_come_in_parts(visit, team):
 
 
 def test_a_journal_that_is_gone_is_asked_for_once(visit, private_server):
-    """Each such answer counts as a fault of the platform."""
     server = private_server("[node]\nspare_cells = 0\nended_journals_mb = 1")
     with server.client() as client:
         boxes = client.create_many(2, "busybox")
