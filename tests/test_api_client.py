@@ -50,14 +50,18 @@ class Api:
         return self.receive()
 
 
+def with_tar(spec, name, content):
+    """A line of JSON, and then a tar of one file."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        header = tarfile.TarInfo(name)
+        header.size = len(content)
+        tar.addfile(header, io.BytesIO(content))
+    return json.dumps(spec).encode() + b"\n" + archive.getvalue()
+
+
 def build_body(spec, dockerfile):
-    """A build whose context holds only its Dockerfile."""
-    header = tarfile.TarInfo("Dockerfile")
-    header.size = len(dockerfile.encode())
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as tar:
-        tar.addfile(header, io.BytesIO(dockerfile.encode()))
-    return json.dumps(spec).encode() + b"\n" + context.getvalue()
+    return with_tar(spec, "Dockerfile", dockerfile.encode())
 
 
 def error_of(reply, status, code):

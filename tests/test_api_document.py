@@ -1,16 +1,13 @@
 """The OpenAPI document is valid, and the server and the manual agree with it."""
 
-import io
-import json
 import re
-import tarfile
 import urllib.parse
 
 import pytest
 
 from boot_sector import GREETING, echo_disk
 from harness import ROOT, eventually
-from test_api_client import Api, build_body
+from test_api_client import Api, build_body, with_tar
 from test_call_judge import COMPILED
 
 METHODS = {"get", "put", "post", "delete"}
@@ -143,15 +140,6 @@ def use_copies(call):
     for copy in copies:
         assert call.api.call("DELETE", f"/v1/sandboxes/{copy['id']}").status == 200
     assert len(copies) == 2
-
-
-def with_tar(spec, name, content):
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        header = tarfile.TarInfo(name)
-        header.size = len(content)
-        tar.addfile(header, io.BytesIO(content))
-    return json.dumps(spec).encode() + b"\n" + archive.getvalue()
 
 
 def use_grading(call):

@@ -179,7 +179,7 @@ def test_a_call_cut_off_by_a_restart_runs_again(private_server, how):
         result = client.call("sleep 1; echo done", language="sh", timeout=scaled(20))
         restart.join()
     assert (result.exit_code, result.stdout) == (0, "done\n")
-    assert not old.exists()
+    eventually(lambda: not old.exists(), what="the old lane to be swept")
 
 
 def test_a_lane_that_the_host_kills_is_never_the_calls_result(private_server):

@@ -1,3 +1,5 @@
+"""What `dsec doctor` says of a host, and of one that lacks something."""
+
 import json
 import subprocess
 

@@ -1,7 +1,6 @@
 """What is kept of ended sandboxes, and what looking at it costs."""
 
 import contextlib
-import secrets
 import sqlite3
 
 import pytest
@@ -36,10 +35,3 @@ def test_a_journal_that_made_room_counts_as_no_fault(private_server):
     with Api(server) as api:
         assert api.call("GET", "/v1/activity").json()["faults"] == []
     assert "platform_fault" not in server.log()
-
-
-def test_a_scrub_leaves_no_failed_signal_in_its_copys_journal(client, create, busybox):
-    job = secrets.token_hex(8)
-    create(busybox, job=job).pack_diff(f"{job}:v1", scrub=True)
-    _, copy = client.list(job, include_ended=True)
-    assert "signal" not in [entry.op for entry in copy.journal()]

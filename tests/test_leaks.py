@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import time
-import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 import dsec
 from cli_driver import cli_fixture  # noqa: F401
 from harness import output, within
-from test_api_client import Api
+from test_api_client import Api, error_of
 
 FIX = "def add(a, b):\n    return a + b  # The whole answer.\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"
@@ -263,6 +262,12 @@ def test_a_repeated_scrub_returns_the_first_image_and_no_copy_stays(client, crea
     assert [each.id for each in client.list(job=job)] == [box.id]
 
 
+def test_a_scrub_leaves_no_failed_signal_in_its_copys_journal(create, busybox, job, name):
+    create(busybox, job=job.name).pack_diff(name, scrub=True)
+    _, copy = job.list(include_ended=True)
+    assert "signal" not in [entry.op for entry in copy.journal()]
+
+
 def test_the_command_line(cli, create, busybox, answers, name):
     box = create(busybox)
     flags = [word for path in answers for word in ("--answer", path)]
@@ -282,15 +287,10 @@ def test_the_command_line(cli, create, busybox, answers, name):
     assert create(name).leaks(answers) == []
 
 
-def test_answers_that_are_no_tar_are_refused(server, create, busybox):
-    request = urllib.request.Request(
-        f"{server.url}/v1/sandboxes/{create(busybox).id}/leaks",
-        b"{}\n" + b"not a tar" * 100,
-        {"Authorization": f"Bearer {server.api_key}"},
-    )
-    with pytest.raises(urllib.error.HTTPError) as refusal:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
-    assert "not a whole, plain tar" in json.load(refusal.value)["error"]["message"]
+def test_answers_that_are_no_tar_are_refused(api, create, busybox):
+    path = f"/v1/sandboxes/{create(busybox).id}/leaks"
+    reply = api.call("POST", path, b"{}\n" + b"not a tar" * 100)
+    assert "not a whole, plain tar" in error_of(reply, 400, "invalid_argument")["message"]
 
 
 def test_sparse_answers_of_a_client_that_leaves_hold_nothing_up(server, create, busybox, tmp_path):

@@ -147,7 +147,7 @@ def test_rollouts_end_with_no_trainer_and_across_a_restart_of_dsec(
     eventually(lambda: len(client.list("alone")) == 1, 60, "the worker to finish alone")
     kill(policy)
     said, _ = start("trainer.py", *flags).communicate(timeout=scaled(60))
-    assert said.splitlines()[1:] == [f"sum-{index}: reward 1" for index in range(ROLLOUTS)]
+    assert said.splitlines()[1:] == [f"sum-{index}: reward 1.0" for index in range(ROLLOUTS)]
 
 
 def test_a_model_that_refuses_or_stays_away_fails_the_rollout(client, model, tmp_path):

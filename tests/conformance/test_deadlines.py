@@ -5,12 +5,7 @@ import time
 import pytest
 
 import dsec
-from harness import eventually, output, scaled
-
-
-def becomes(box, state):
-    eventually(lambda: box.state == state, what=f"the sandbox to be {state}")
-    return box.info()
+from harness import becomes, output, scaled
 
 
 def test_a_deadline_stops_a_busy_sandbox(create, busybox):

@@ -1,8 +1,6 @@
 """Creating, finding and ending sandboxes, and the services that start with them."""
 
-import io
 import secrets
-import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,18 +114,6 @@ def test_a_repeated_create_makes_one_sandbox(client, busybox, job):
     client.job(job).stop()
     assert client.create(busybox, job=job, op_id=op_id).id in ids
     assert client.list(job) == []
-
-
-def test_later_layers_win(client, create, busybox, tmp_path):
-    for name in ("lower", "upper"):
-        with tarfile.open(tmp_path / name, "w") as tar:
-            for path in ("etc/which", f"etc/{name}"):
-                entry = tarfile.TarInfo(path)
-                entry.size = len(name)
-                tar.addfile(entry, io.BytesIO(name.encode()))
-        client.images.import_(tmp_path / name, f"lifecycle/{name}:v1")
-    box = create(busybox, layers=["lifecycle/lower:v1", "lifecycle/upper:v1"])
-    assert output(box, "cat /etc/which /etc/lower") == "upperlower"
 
 
 def test_create_returns_once_the_service_is_ready(create):

@@ -6,12 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
-from harness import eventually, output, scaled
-
-
-def becomes(box, state):
-    eventually(lambda: box.state == state, what=f"the sandbox to be {state}")
-    return box.info()
+from harness import becomes, output, scaled
 
 
 def test_pause_after_pauses_an_idle_sandbox_every_time(create, busybox):

@@ -131,10 +131,7 @@ def test_many_at_once_outgrow_the_memory_for_carrying(private_server):
     box = server.client().create("busybox", memory_mb=64)
     server.configure("[memory]\nlimit_mb = 320")
     server.restart()
-    if (server.data_dir / "memory").exists():
-        assert (
-            shutil.disk_usage(f"/proc/{server.pid}/root{server.data_dir}/memory").total == 10 << 20
-        )
+    assert shutil.disk_usage(f"/proc/{server.pid}/root{server.data_dir}/memory").total == 10 << 20
     output(box, "head -c 4000000 /dev/urandom > /big; rm /bin/ls")
     check = "md5sum /big; test ! -e /bin/ls"
     with ThreadPoolExecutor(12) as pool:

@@ -4,7 +4,7 @@ from .images import busybox_tar, no_shell_tar
 from .inside import output, python, read_until, sleeping
 from .relay import Relay
 from .server import BASE_TAR, BINARY, ROOT, ExternalServer, Server
-from .timing import SLOWDOWN, eventually, scaled, within
+from .timing import SLOWDOWN, becomes, eventually, scaled, within
 
 __all__ = [
     "BASE_TAR",
@@ -14,6 +14,7 @@ __all__ = [
     "ExternalServer",
     "Relay",
     "Server",
+    "becomes",
     "busybox_tar",
     "eventually",
     "no_shell_tar",

@@ -26,3 +26,9 @@ def eventually(check, seconds=10, what=None):
         assert time.monotonic() < deadline, f"gave up waiting for {what or check}"
         time.sleep(scaled(0.02))
     return value
+
+
+def becomes(box, state):
+    """Returns the sandbox's description once it is in that state."""
+    eventually(lambda: box.state == state, what=f"the sandbox to be {state}")
+    return box.info()

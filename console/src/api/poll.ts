@@ -7,7 +7,7 @@ const GIVE_UP_MS = 30_000;
 // A slow answer is followed by a longer rest, so that a struggling server is asked less.
 const REST_FACTOR = 10;
 const LONGEST_REST_MS = 15_000;
-// These do not pass, and each answer counts as another of the platform's faults.
+// These do not pass, and each sandbox_lost counts as another of the platform's faults.
 const FINAL = ["sandbox_lost", "result_expired"];
 
 const refreshes = new Store(0);
