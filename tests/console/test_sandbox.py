@@ -202,6 +202,7 @@ def test_a_machines_screen_refreshes_and_takes_keys_and_clicks(visit, team, tmp_
     assert abs(point["x"] - 100) <= 1 and abs(point["y"] - 50) <= 1
     assert rest == [{"button": "right", "down": True}, point, {"button": "right", "down": False}]
 
+    tab.expects_errors = True  # The next screenshot is refused.
     box.pause()
     expect(tab.button("Resume and show the screen")).to_be_visible()
     assert (canvas.count(), box.info().state) == (0, "paused")
