@@ -78,15 +78,17 @@ Task<std::shared_ptr<void>> Quotas::Reserve(std::string project, Holding wanted)
   const std::vector<Project> bounds = Bounds(project);
   if (bounds.empty()) co_return nullptr;
   co_await fleet_.Freshen();
-  // Reports lag behind stops.
-  if (!CheckRoom(bounds, wanted, true)) DSEC_CO_TRY(co_await fleet_.Recount());
-  // One that is under way may yet fail, or be in its node's report already.
-  const double deadline = SteadyTime() + kLongestDoubt;
-  while (!CheckRoom(bounds, wanted, true) && CheckRoom(bounds, wanted, false) &&
-         SteadyTime() < deadline) {
-    co_await settled_.Wait(deadline - SteadyTime());
+  // Each check reads every node's report, so a create that fits makes only this one.
+  if (!CheckRoom(bounds, wanted, true)) {
+    DSEC_CO_TRY(co_await fleet_.Recount());  // Reports lag behind stops.
+    // One that is under way may yet fail, or be in its node's report already.
+    const double deadline = SteadyTime() + kLongestDoubt;
+    while (!CheckRoom(bounds, wanted, true) && CheckRoom(bounds, wanted, false) &&
+           SteadyTime() < deadline) {
+      co_await settled_.Wait(deadline - SteadyTime());
+    }
+    DSEC_CO_TRY(CheckRoom(bounds, wanted, true));
   }
-  DSEC_CO_TRY(CheckRoom(bounds, wanted, true));
   DSEC_CO_TRY(TakeCreates(bounds, wanted.sandboxes));
   pending_[project].Add(wanted);
   const auto settle = [project, wanted](Quotas* quotas) {
