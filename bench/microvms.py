@@ -22,6 +22,7 @@ from .nodes import BASE_TAR, machine_node
 from .server import Server
 
 STARTS = 9
+BETWEEN_STARTS = 1  # In which a server starts its spare machine.
 NEW_IMAGES = 3
 COLD_BOOTS = 3
 IDLE = 100
@@ -47,6 +48,7 @@ class Node:
         return box
 
     def time_start(self, image: str = "base") -> float:
+        time.sleep(BETWEEN_STARTS)
         self.server.settle(0.3)
         started = time.perf_counter()
         with self.start(image):

@@ -36,6 +36,7 @@ def test_only_its_like_takes_it_and_neither_its_death_nor_an_exit_leaves_a_trace
     assert client.list() == []
     with client.create("busybox", env={"A": "own"}, **SMALL) as box:
         assert output(box, "test ! -e /earlier && echo $A") == "own"
+        assert box.processes() == []
     eventually(lambda: spare not in server.qemu_pids(), what="it to end with its sandbox")
 
     os.kill(await_spare(server, 2), signal.SIGKILL)

@@ -35,10 +35,9 @@ Message Describe(const Order& order, const Settings& settings) {
       .AddSeconds(Word::kStallShare, settings.node.max_stall_share);
 }
 
-}  // namespace
-
-Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Message& request,
-                      const std::vector<int>& fds) {
+// The connection, and its first answer unless that is an error.
+Result<std::pair<Fd, Message>> BeginTalk(container::Cells& cells, const std::string& cell,
+                                         const Message& request, const std::vector<int>& fds) {
   DSEC_LET(Fd stream, cells.Connect(cell));
   int nonblocking = 0;
   DSEC_TRY(Sys(ioctl(stream.Get(), FIONBIO, &nonblocking), "wait for a monitor"));
@@ -47,7 +46,31 @@ Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Me
   const Result<jail::Parcel> answer = jail::ReceiveParcel(stream.Get());
   if (!answer) return gone;
   if (answer->message.Is(wire::Kind::kError)) return Fail(wire::DecodeError(answer->message));
-  return stream;
+  return std::pair(std::move(stream), answer->message);
+}
+
+}  // namespace
+
+Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Message& request,
+                      const std::vector<int>& fds) {
+  DSEC_LET(auto talk, BeginTalk(cells, cell, request, fds));
+  return std::move(talk.first);
+}
+
+// The program is the guest's own, which is the agent.
+Result<> Rehearse(container::Cells& cells, const std::string& cell) {
+  constexpr double kPatience = 60;
+  constexpr std::string_view kName = "\nrehearsal";  // No op_id has a line break.
+  Message start(wire::Kind::kStart);
+  start.Add(wire::Tag::kId, kName).Add(wire::Tag::kCwd, "/");
+  start.Add(wire::Tag::kArgument, "/proc/self/exe").Add(wire::Tag::kArgument, "--exit");
+  DSEC_LET(const auto talk,
+           BeginTalk(cells, cell, start.AddSeconds(wire::Tag::kTimeout, kPatience), {}));
+  const Message& result = talk.second;
+  if (!result.Has(wire::Tag::kExitCode) || result.Int(wire::Tag::kExitCode) != 0)
+    return Fail(Code::kInternal, "the machine could not run a command");
+  return jail::SendParcel(talk.first.Get(),
+                          Message(wire::Kind::kRelease).Add(wire::Tag::kId, kName), {});
 }
 
 Result<> AwaitLaunchOf(container::Cells& cells, const std::string& cell, double seconds) {

@@ -60,6 +60,9 @@ class Site {
 Result<Fd> AskMonitor(container::Cells& cells, const std::string& cell, const Message& request,
                       const std::vector<int>& fds = {});
 Result<> AwaitLaunchOf(container::Cells& cells, const std::string& cell, double seconds);
+// Runs a command that does nothing and needs no program of the image's. An emulator has then
+// translated most of what the first real one needs.
+Result<> Rehearse(container::Cells& cells, const std::string& cell);
 // Zeros for a machine that is gone. Does not wait for its monitor.
 machine::Hits ReadHits(container::Cells& cells, const std::string& cell);
 // Of a machine that has been frozen with its memory.

@@ -116,7 +116,11 @@ Task<> Spare::Start(Machine machine) {
   const auto start = [&]() -> Result<std::string> {
     machine.started_at = SteadyTime();
     DSEC_LET(Assembly assembly, Assembly::Plan(foundry_, machine.plan, machine.layers, {}, {}));
-    return assembly.Start();
+    DSEC_LET(std::string cell, assembly.Start());
+    const Result<> rehearsed = Rehearse(foundry_.AllCells(), cell);
+    if (rehearsed) return cell;
+    DSEC_TRY(foundry_.AllCells().Remove(cell));
+    return Fail(rehearsed.error());
   };
   DSEC_CO_LET(machine.cell, co_await background_.Run(start));
   log::Debug("spare_machine_ready");
