@@ -12,6 +12,9 @@ namespace {
 // An empty sandbox's guest and kernel objects, which no reading of its own shows.
 constexpr int64_t kOverhead = 2 << 20;
 constexpr double kStaleReview = 1;
+// Counting visits every tenant, so it is rarer while nobody asks to start.
+constexpr double kRecountUnasked = 0.7;
+constexpr double kRecountToEnter = Load::kShortestPeriod;
 constexpr double kStaleMemory = 0.01;
 constexpr double kPatienceBeforeReclaim = 1;
 
@@ -98,12 +101,10 @@ Admission::Ticket Admission::Register(Tenant tenant) {
 
 Task<Admission::Ticket> Admission::Enter(const SandboxInfo& info, double seconds) {
   const double now = SteadyTime();
-  if (now - reviewed_at_ > kStaleReview) DSEC_CO_TRY(Review());
-  // Far cheaper than a review, and it sees growth that no forecast had.
-  if (now - measured_at_ > kStaleMemory) {
-    DSEC_CO_LET(memory_, backend_.MeasureNodeMemory());
-    measured_at_ = now;
-  }
+  const bool stale = now - counted_at_ > kRecountToEnter;
+  // Far cheaper than counting, and it sees growth that no forecast had.
+  if (stale || now - measured_at_ > kStaleMemory) DSEC_CO_TRY(Measure());
+  if (stale) Recount();
   Applicant applicant{.tenant = Describe(info, now), .since = now};
   std::list<Applicant*>& queue = queues_.at(applicant.tenant.latency ? 1 : 0);
   if (queue.empty() && Obstacle(applicant.tenant).empty()) {
@@ -150,22 +151,33 @@ void Admission::Learn(Tenant& tenant, bool ended) {
   forecasts_.Observe(tenant.subject, tenant.serial, need, complete);
 }
 
-Result<> Admission::Review() {
+Result<> Admission::Measure() {
   DSEC_LET(memory_, backend_.MeasureNodeMemory());
+  measured_at_ = SteadyTime();
+  if (memory_.available < Reserve()) short_at_ = measured_at_;
+  return {};
+}
+
+Result<> Admission::Review() {
+  DSEC_TRY(Measure());
+  reviewed_at_ = measured_at_;
+  if (Queued() > 0 || reviewed_at_ - counted_at_ > kRecountUnasked) Recount();
+  return {};
+}
+
+void Admission::Recount() {
   const double now = SteadyTime();
-  if (memory_.available < Reserve()) short_at_ = now;
   claimed_memory_ = learned_memory_ = 0;
   claimed_cpus_ = {};
   for (Tenant& tenant : tenants_) {
     if (!tenant.paused && !tenant.box.expired()) {
-      Forecasts::Watch(tenant.subject, std::max(reviewed_at_, now - kStaleReview), now);
+      Forecasts::Watch(tenant.subject, std::max(counted_at_, now - kStaleReview), now);
     }
     tenant.claim = ClaimOf(tenant, now);
     Count(tenant, 1);
   }
-  reviewed_at_ = measured_at_ = now;
+  counted_at_ = now;
   Dispatch();
-  return {};
 }
 
 double Admission::Strain() {

@@ -56,8 +56,8 @@ class Admission {
 
   // After new readings of a tenant's load.
   void Learn(Tenant& tenant, bool ended = false);
-  // Measures the node, counts all tenants anew, and lets in whoever fits. A tenant's load must be
-  // no newer than the node's, or its growth is missed by both.
+  // Measures the node. Now and then, or if any wait, it counts all tenants anew and lets in whoever
+  // fits. A tenant's load must be no newer than the node's, or its growth is missed by both.
   Result<> Review();
 
   // What the node should take back from idle sandboxes, as of the last review.
@@ -91,6 +91,8 @@ class Admission {
   std::string Obstacle(const Tenant& tenant) const;
   Ticket Register(Tenant tenant);
   void Count(const Tenant& tenant, int sign);
+  Result<> Measure();
+  void Recount();
   void Dispatch();
 
   Backend& backend_;
@@ -103,6 +105,7 @@ class Admission {
   int64_t learned_memory_ = 0;
   NodeMemory memory_;
   double reviewed_at_ = 0;
+  double counted_at_ = 0;
   double measured_at_ = 0;
   double short_at_ = 0;
   uint64_t serials_ = 0;
