@@ -1,11 +1,13 @@
 #include "backend/fncall/call_checks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <climits>
 #include <filesystem>
+#include <ranges>
 
 #include "backend/fncall/keeper/orders.h"
 
@@ -25,8 +27,6 @@ Result<Number> Within(std::string_view prefix, std::string_view name, Number val
   return Fail(value > most ? Code::kLimitExceeded : Code::kInvalidArgument,
               fmt::format("{}{} must be from {} to {}, not {}", prefix, name, least, most, value));
 }
-
-}  // namespace
 
 Result<> CheckPath(std::string_view what, const std::string& path) {
   if (path.empty() || path.size() >= PATH_MAX || path.find('\0') != std::string::npos) {
@@ -61,6 +61,7 @@ Result<> CheckProgram(const Program& program, const std::string& code_file) {
                                                 kMostVariables, kLargestEnvironment));
 }
 
+// `prefix` starts the limits' names in a refusal.
 Result<Job> JobWithin(const CallLimits& limits, std::string_view prefix, double usual_timeout,
                       int64_t usual_memory_mb, const Settings& settings) {
   static const int64_t host_memory_mb = (get_phys_pages() * getpagesize()) >> 20;
@@ -79,6 +80,36 @@ Result<Job> JobWithin(const CallLimits& limits, std::string_view prefix, double 
   const int64_t most = settings.sandbox.max_output_mb << 20;
   DSEC_LET(job.max_output,
            Within<int64_t>(prefix, "max_output", limits.max_output.value_or(most), 0, most));
+  return job;
+}
+
+}  // namespace
+
+Result<Job> JobToCompile(const Program& program, const Settings& settings) {
+  const auto language = settings.languages.find(program.language);
+  if (language == settings.languages.end()) {
+    return Fail(Code::kUnsupported,
+                fmt::format("there is no language \"{:.64}\"; this server has {}", program.language,
+                            fmt::join(std::views::keys(settings.languages), ", ")));
+  }
+  DSEC_TRY(CheckProgram(program, language->second.file));
+  const CallSettings& usual = settings.call;
+  DSEC_LET(Job job, JobWithin(program.compile_limits, "compile_", usual.compile_timeout,
+                              usual.compile_memory_mb, settings));
+  job.argv = language->second.compile;
+  job.keep_work_dir = true;
+  job.wanted = program.wanted;
+  return job;
+}
+
+Result<Job> JobToRun(RunSpec spec, const Language& language, const Settings& settings) {
+  const CallSettings& usual = settings.call;
+  DSEC_LET(Job job, JobWithin(spec.limits, "", usual.timeout, usual.memory_mb, settings));
+  for (const std::string& path : spec.fetch) DSEC_TRY(CheckPath("fetch", path));
+  job.argv = language.run;
+  job.wanted = std::move(spec.wanted);
+  job.input = std::move(spec.input);
+  job.fetch = std::move(spec.fetch);
   return job;
 }
 

@@ -3,15 +3,13 @@
 #include "backend/fncall/job.h"
 #include "model/settings.h"
 
-// Refuses, by name, what a caller should not have sent.
+// Turns what a caller sent into jobs, for any backend, and refuses by name what is wrong with it.
 namespace dsec::fncall {
 
-// `code_file` is where the code goes, in the working directory.
-Result<> CheckProgram(const Program& program, const std::string& code_file);
-Result<> CheckPath(std::string_view what, const std::string& path);
+// Checks the language, the files, the environment and the compiler's limits. The job has no `argv`
+// if the language is not compiled.
+Result<Job> JobToCompile(const Program& program, const Settings& settings);
 
-// A job with these limits. `prefix` starts their names in a refusal.
-Result<Job> JobWithin(const CallLimits& limits, std::string_view prefix, double usual_timeout,
-                      int64_t usual_memory_mb, const Settings& settings);
+Result<Job> JobToRun(RunSpec spec, const Language& language, const Settings& settings);
 
 }  // namespace dsec::fncall

@@ -1,18 +1,16 @@
 #include "backend/fncall/calls.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sched.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "backend/fncall/call_checks.h"
+#include "backend/fncall/call_image.h"
 #include "backend/fncall/keeper/orders.h"
 #include "backend/fncall/lanes.h"
 #include "base/sha256.h"
 #include "metrics/catalog.h"
-#include "model/composition.h"
 
 namespace dsec::fncall {
 namespace {
@@ -74,8 +72,6 @@ class Prepared : public Executable {
 
   // The compiler has a sandbox of its own, and its working directory is carried to every run.
   Task<> Compile(Job job) {
-    job.argv = language_.compile;
-    job.keep_work_dir = true;
     const LaneKind cold{.project = kind_.project,
                         .layers = kind_.layers,
                         .user = kind_.user,
@@ -100,13 +96,7 @@ class Prepared : public Executable {
   const std::optional<CallResult>& Compilation() const override { return compilation_; }
 
   Task<CallResult> Run(RunSpec spec) override {
-    const CallSettings& usual = settings_.call;
-    DSEC_CO_LET(Job job, JobWithin(spec.limits, "", usual.timeout, usual.memory_mb, settings_));
-    for (const std::string& path : spec.fetch) DSEC_CO_TRY(CheckPath("fetch", path));
-    job.argv = language_.run;
-    job.wanted = std::move(spec.wanted);
-    job.input = std::move(spec.input);
-    job.fetch = std::move(spec.fetch);
+    DSEC_CO_LET(Job job, JobToRun(std::move(spec), language_, settings_));
     DSEC_CO_LET(JobResult result, co_await Start(kind_, job));
     metrics::All().calls.Add({"fncall", NameOf(result.call.command.outcome)});
     const auto contents = result.files.All(Item::kContent);
@@ -161,25 +151,17 @@ class Service : public Calls {
         settings_(std::move(settings)) {}
 
   Task<std::shared_ptr<Executable>> Compile(Caller caller, Program program) override {
-    const auto language = settings_.languages.find(program.language);
-    if (language == settings_.languages.end()) {
-      co_return Fail(
-          Code::kUnsupported,
-          fmt::format("there is no language \"{:.64}\"; this server has {}", program.language,
-                      fmt::join(std::views::keys(settings_.languages), ", ")));
-    }
-    DSEC_CO_TRY(CheckProgram(program, language->second.file));
+    DSEC_CO_LET(Job job, JobToCompile(program, settings_));
     DSEC_CO_TRY(egress_.Check(program.network));
-    const CallSettings& usual = settings_.call;
-    DSEC_CO_LET(Job job, JobWithin(program.compile_limits, "compile_", usual.compile_timeout,
-                                   usual.compile_memory_mb, settings_));
-    job.wanted = program.wanted;
-    ImageHold hold;
-    DSEC_CO_LET(const ImageInfo image, co_await Resolve(caller, program, hold));
+    DSEC_CO_LET(CallImage image, co_await ResolveImage(images_, caller, program, settings_));
+    if (image.flat.layers.size() > jail::kMaxLayers) {
+      co_return Fail(Code::kLimitExceeded,
+                     fmt::format("a call can have at most {} layers", jail::kMaxLayers));
+    }
     DSEC_CO_TRY(StartLanes());
-    auto prepared = std::make_shared<Prepared>(*lanes_, settings_, program, image, caller.project,
-                                               std::move(hold));
-    if (!language->second.compile.empty()) DSEC_CO_TRY(co_await prepared->Compile(std::move(job)));
+    auto prepared = std::make_shared<Prepared>(*lanes_, settings_, program, image.flat,
+                                               caller.project, std::move(image.hold));
+    if (!job.argv.empty()) DSEC_CO_TRY(co_await prepared->Compile(std::move(job)));
     co_return prepared;
   }
 
@@ -192,23 +174,6 @@ class Service : public Calls {
   }
 
  private:
-  Task<ImageInfo> Resolve(const Caller& caller, const Program& program, ImageHold& hold) {
-    std::vector<std::string> names = {program.image.empty() ? settings_.call.image : program.image};
-    names.insert(names.end(), program.layers.begin(), program.layers.end());
-    std::vector<ImageInfo> images;
-    for (const std::string& name : names) {
-      DSEC_CO_LET(images.emplace_back(), co_await images_.Inspect(caller, name));
-    }
-    DSEC_CO_LET(hold, co_await images_.Fit(caller, images));
-    DSEC_CO_LET(ImageInfo flat, Flatten(images, settings_.image));
-    if (flat.layers.size() > jail::kMaxLayers) {
-      co_return Fail(Code::kLimitExceeded,
-                     fmt::format("a call can have at most {} layers", jail::kMaxLayers));
-    }
-    flat.name = names.front();
-    co_return flat;
-  }
-
   Result<> StartLanes() {
     if (closed_) return Fail(Code::kUnavailable, "the server is stopping");
     if (lanes_) return {};

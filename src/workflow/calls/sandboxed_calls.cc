@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <ranges>
-
 #include "backend/fncall/call_checks.h"
+#include "backend/fncall/call_image.h"
 #include "base/log.h"
 #include "base/sha256.h"
 #include "metrics/catalog.h"
@@ -46,8 +45,6 @@ class Sandboxed : public Executable {
   }
 
   Task<> Compile(Job job) {
-    job.argv = language_.compile;
-    job.keep_work_dir = true;
     DSEC_CO_LET(compilation_, co_await InNewSandbox(job));
     co_return Ok();
   }
@@ -55,14 +52,7 @@ class Sandboxed : public Executable {
   const std::optional<CallResult>& Compilation() const override { return compilation_; }
 
   Task<CallResult> Run(RunSpec spec) override {
-    const CallSettings& usual = site_.settings.call;
-    DSEC_CO_LET(Job job,
-                fncall::JobWithin(spec.limits, "", usual.timeout, usual.memory_mb, site_.settings));
-    for (const std::string& path : spec.fetch) DSEC_CO_TRY(fncall::CheckPath("fetch", path));
-    job.argv = language_.run;
-    job.wanted = std::move(spec.wanted);
-    job.input = std::move(spec.input);
-    job.fetch = std::move(spec.fetch);
+    DSEC_CO_LET(Job job, fncall::JobToRun(std::move(spec), language_, site_.settings));
     DSEC_CO_LET(CallResult result, co_await InNewSandbox(job));
     metrics::All().calls.Add({program_.backend, NameOf(result.command.outcome)});
     co_return result;
@@ -164,57 +154,27 @@ class SandboxedCalls : public CallService {
   int Parallelism() const override { return quickest_.Parallelism(); }
 
  private:
-  Result<> Check(const Program& program) const {
+  Task<std::shared_ptr<Executable>> CompileInSandbox(Caller caller, Program program) {
     if (program.backend != "container" && program.backend != "microvm" && program.backend != "vm") {
-      return Fail(
+      co_return Fail(
           Code::kInvalidArgument,
           fmt::format(R"(there is no backend "{:.64}": it is "fncall", "container", "microvm" )"
                       R"(or "vm")",
                       program.backend));
     }
-    const auto& languages = site_.settings.languages;
-    const auto language = languages.find(program.language);
-    if (language == languages.end()) {
-      return Fail(Code::kUnsupported,
-                  fmt::format("there is no language \"{:.64}\"; this server has {}",
-                              program.language, fmt::join(std::views::keys(languages), ", ")));
-    }
-    DSEC_TRY(fncall::CheckProgram(program, language->second.file));
-    return egress_.Check(program.network);
-  }
-
-  Task<Environment> Resolve(const Caller& caller, const Program& program) {
-    std::vector<std::string> names = program.layers;
-    names.insert(names.begin(), program.image);
-    std::vector<ImageInfo> images;
-    Environment environment;
-    for (const std::string& name : names) {
-      DSEC_CO_LET(ImageInfo image, co_await images_.Inspect(caller, name));
-      environment.digests.push_back(image.digest);
-      images.push_back(std::move(image));
-    }
-    DSEC_CO_LET(const ImageHold fitted, co_await images_.Fit(caller, images));
-    DSEC_CO_LET(ImageInfo flat, Flatten(images, site_.settings.image));
+    DSEC_CO_LET(Job job, fncall::JobToCompile(program, site_.settings));
+    DSEC_CO_TRY(egress_.Check(program.network));
+    DSEC_CO_LET(fncall::CallImage image,
+                co_await fncall::ResolveImage(images_, caller, program, site_.settings));
+    program.image = image.flat.name;
+    program.wanted = nullptr;  // The executable may outlive this request.
     StringMap env = program.env;
-    env.merge(flat.context.env);
-    environment.path = env.emplace("PATH", kPathWithoutImage).first->second;
-    co_return environment;
-  }
-
-  Task<std::shared_ptr<Executable>> CompileInSandbox(Caller caller, Program program) {
-    DSEC_CO_TRY(Check(program));
-    const Settings& settings = site_.settings;
-    const CallSettings& usual = settings.call;
-    DSEC_CO_LET(Job job,
-                fncall::JobWithin(program.compile_limits, "compile_", usual.compile_timeout,
-                                  usual.compile_memory_mb, settings));
-    job.wanted = std::exchange(program.wanted, nullptr);
-    if (program.image.empty()) program.image = usual.image;
-    DSEC_CO_LET(Environment environment, co_await Resolve(caller, program));
-    const bool compiles = !settings.languages.at(program.language).compile.empty();
+    env.merge(image.flat.context.env);
+    Environment environment{.digests = std::move(image.digests),
+                            .path = env.emplace("PATH", kPathWithoutImage).first->second};
     auto executable = std::make_shared<Sandboxed>(site_, std::move(caller), std::move(program),
                                                   std::move(environment));
-    if (compiles) DSEC_CO_TRY(co_await executable->Compile(std::move(job)));
+    if (!job.argv.empty()) DSEC_CO_TRY(co_await executable->Compile(std::move(job)));
     co_return executable;
   }
 

@@ -38,8 +38,6 @@ Verdict Decide(const CommandResult& run, std::string_view expected, const Submis
   if (std::ssize(run.out.kept) < run.out.total) return Verdict::kOutputLimit;
   if (run.outcome == Outcome::kOom) return Verdict::kMemoryLimit;
   if (run.outcome == Outcome::kTimeout) return Verdict::kTimeLimit;
-  // It may have ended between two looks at its clock.
-  if (run.cpu_time > submission.limits.cpu_timeout.value_or(kForever)) return Verdict::kTimeLimit;
   if (run.exit_code != 0) return Verdict::kRuntimeError;
   return Matches(run.out.kept, expected, submission.comparison) ? Verdict::kAccepted
                                                                 : Verdict::kWrongAnswer;
