@@ -149,3 +149,9 @@ def test_ending_needs_no_more_memory_than_running(client):
     code = "class N: __slots__ = ('n',)\na = [N() for _ in range(1_900_000)]\nprint(len(a))"
     needed = client.call(code, env={"COLD": "1"}).peak_memory >> 20
     assert client.call(code, memory_mb=needed + 3).stdout == "1900000\n"
+
+
+@pytest.mark.parametrize("env", [{}, {"COLD": "1"}])
+def test_a_program_that_asks_to_be_traced_has_not_ended_when_it_stops(client, env):
+    code = "import ctypes, os\nassert ctypes.CDLL(None).ptrace(0, 0, 0, 0) == 0\n"
+    assert client.call(code + "os.abort()", env=env, timeout=0.5).outcome == "timeout"

@@ -31,6 +31,7 @@ SYS_GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100}[os.uname().machine]  # "Se
 CLONE_FLAGS = 1 << 33 | 1 << 24 | 1 << 21  # INTO_CGROUP, CHILD_SETTID and CHILD_CLEARTID.
 SIGCHLD, WAIT_FOR_ALL = 17, 1 << 30
 ENDING_SIZE = 152
+STOPPED = b"\x7f"  # The first byte of such a wait status.
 PR_CAPBSET_DROP, PR_GET_TID_ADDRESS, CAP_SYS_ADMIN = 24, 40, 21
 CAPABILITY_VERSION = 0x20080522
 
@@ -127,7 +128,7 @@ def serve(reseeders: list[Callable[[], object]]) -> None:
     server, forker = _socket.socket(fileno=SOCKET), Forker()
     header, rights = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), rights_of_a_call()
     work_dir = os.path.dirname(PATH)
-    # A WarmEnding of keeper/chamber.cc. Only the kernel reads it, and it is wiped afterwards.
+    # A WarmEnding of keeper/chamber.cc. It is wiped once it has been handed on.
     ending = ctypes.create_string_buffer(ENDING_SIZE)
     status, usage = ctypes.byref(ending, 4), ctypes.byref(ending, 8)
     wait, write, blank = libc.wait4, libc.write, bytes(ENDING_SIZE)
@@ -146,8 +147,10 @@ def serve(reseeders: list[Callable[[], object]]) -> None:
         for fd in fds:
             if fd != chamber:
                 os.close(fd)
-        if pid > 0 and wait(pid, status, 0, usage) == pid:
-            write(chamber, ending, ENDING_SIZE)
+        while pid > 0 and wait(pid, status, 0, usage) == pid:
+            if ending[4] != STOPPED:  # The call may have asked to be traced by this process.
+                write(chamber, ending, ENDING_SIZE)
+                pid = 0
             ending.raw = blank
         os.close(chamber)
         while wait(-1, None, WAIT_FOR_ALL, None) > 0:  # A call can make siblings of itself.
