@@ -40,3 +40,9 @@ def test_it_has_no_qemu_and_wakes_whole_after_the_server_is_killed(private_serve
             assert port.recv(1) == word
             box.pause()
             box.resume()
+
+
+def test_it_wakes_after_the_workload_deleted_its_devices(box):
+    output(box, "rm /dev/urandom /dev/random")
+    box.pause()
+    assert output(box, "echo awake") == "awake"

@@ -20,7 +20,7 @@ namespace {
 
 class Agent {
  public:
-  Agent(Fd line, bool image) : image_(image) {
+  Agent(Fd line, Fd entropy, bool image) : image_(image), entropy_(std::move(entropy)) {
     mux_.Attach(std::move(line));
     mux_.AwaitSync();
     mux_.Send(Mux::Sync());
@@ -62,7 +62,7 @@ class Agent {
     if (!frame.Is(Frame::kWake)) return {};
     if (frame.Has(Part::kFresh)) mux_.CloseAll();
     mux_.Hold(false);
-    DSEC_TRY(Refresh(frame));
+    DSEC_TRY(Refresh(frame, entropy_));
     if (std::exchange(flushed_, false)) ioctl(disk_.Get(), FITHAW, 0);
     FreezeWork(false);
     if (frame.Has(Part::kFresh)) mux_.Send(Message(Frame::kAwake));
@@ -115,6 +115,7 @@ class Agent {
   }
 
   const bool image_;
+  const Fd entropy_;
   Mux mux_;
   Places places_;
   LimitWatch limits_;
@@ -132,7 +133,9 @@ Result<> RunAgent() {
   const bool image = getpid() == 1;
   if (image) DSEC_TRY(Boot());
   DSEC_LET(Fd line, OpenLine());
-  return Agent(std::move(line), image).Serve();
+  // Held from the start, since the workload may delete its name.
+  DSEC_LET(Fd entropy, OpenAt(AT_FDCWD, "/dev/urandom", O_WRONLY));
+  return Agent(std::move(line), std::move(entropy), image).Serve();
 }
 
 }  // namespace dsec::machine

@@ -109,7 +109,7 @@ Result<Fd> OpenLine() {
   return Fail(Code::kUnsupported, "this is not a machine of dsec's: it has no port for the agent");
 }
 
-Result<> Refresh(const Message& wake) {
+Result<> Refresh(const Message& wake, const Fd& pool) {
   const int64_t micros = wake.Int(Part::kTime);
   const timespec now{micros / 1'000'000, micros % 1'000'000 * 1000};
   DSEC_TRY(Sys(clock_settime(CLOCK_REALTIME, &now), "set the time"));
@@ -119,7 +119,6 @@ Result<> Refresh(const Message& wake) {
     std::array<char, kEntropySize> bytes;
   } seed{kEntropySize * 8, kEntropySize, {}};
   wake.View(Part::kEntropy).copy(seed.bytes.data(), seed.bytes.size());
-  DSEC_LET(const Fd pool, OpenAt(AT_FDCWD, "/dev/urandom", O_WRONLY));
   DSEC_TRY(Sys(ioctl(pool.Get(), RNDADDENTROPY, &seed), "add entropy"));
   return Sys(ioctl(pool.Get(), RNDRESEEDCRNG), "reseed");
 }
