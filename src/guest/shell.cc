@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/clock.h"
 #include "base/files.h"
@@ -49,9 +50,22 @@ std::string Driver(const Message& request, bool bash, int last_status, const std
   return text + "\\command echo \"" + nonce + " $?\" >>" + PathOf(kStatusFd) + "\n";
 }
 
+std::string ProcessStatus(pid_t pid) {
+  return ReadFile(AT_FDCWD, "/proc/" + std::to_string(pid) + "/status").value_or("");
+}
+
 pid_t ParentProcess(pid_t pid) {
-  const auto status = ReadFile(AT_FDCWD, "/proc/" + std::to_string(pid) + "/status");
-  return static_cast<pid_t>(NumberAfter(status.value_or(""), "PPid:").value_or(0));
+  return static_cast<pid_t>(NumberAfter(ProcessStatus(pid), "PPid:").value_or(0));
+}
+
+// SIGKILL shows as pending from the moment that it is sent until the process is reaped.
+bool IsBeingKilled(pid_t pid) {
+  constexpr std::string_view kKey = "\nShdPnd:";
+  const std::string status = ProcessStatus(pid);
+  const size_t at = status.find(kKey);
+  if (at == std::string::npos) return false;
+  const uint64_t pending = std::strtoull(status.c_str() + at + kKey.size(), nullptr, 16);
+  return ((pending >> (SIGKILL - 1)) & 1) != 0;
 }
 
 }  // namespace
@@ -101,7 +115,8 @@ Result<> Shell::Launch() {
   taps_ = {Tap(std::move(out.reader)), Tap(std::move(err.reader))};
   status_ = std::move(status.reader);
   SetBlocking(status_.Get(), false);
-  greeted_ = used_ = false;
+  greeted_ = false;
+  owes_answer_ = !queue_.empty();
   last_status_ = 0;
   return {};
 }
@@ -244,9 +259,11 @@ void Shell::ResumeLaunch() const {
 
 void Shell::Advance(Poller& poller) {
   if (child_ && !greeted_ && child_->Settled() && !child_->Refusal()) Greet();
-  // A shell that dies as it starts still answers one command, or it would be restarted for ever.
-  if (child_ && greeted_ && !current_ && !queue_.empty() && (!child_->Ended() || !used_)) {
-    used_ = true;
+  const bool due = child_ && greeted_ && !current_ && !queue_.empty();
+  // The next command must not be blamed for a kill that came before it.
+  const bool dying = due && !owes_answer_ && (child_->Ended() || IsBeingKilled(child_->Pid()));
+  if (due && !dying) {
+    owes_answer_ = false;
     const Turn turn = std::move(queue_.front());
     queue_.pop_front();
     if (const auto begun = Begin(turn); !begun) turn.run->Finish(wire::Encode(begun));
@@ -259,8 +276,13 @@ void Shell::Advance(Poller& poller) {
   if (!child_ && !queue_.empty()) {
     if (const auto launched = Launch(); !launched) Refuse(launched.error());
   }
-  if (child_ && !greeted_ && !queue_.empty()) AwaitLaunch(queue_.front(), poller);
-  if (child_ && greeted_ && !current_ && !queue_.empty()) poller.WakeAt(0);
+  if (child_ && !current_ && !queue_.empty()) {
+    if (greeted_ && !dying) {
+      poller.WakeAt(0);
+    } else {
+      AwaitLaunch(queue_.front(), poller);
+    }
+  }
 
   std::erase_if(trees_, [](const auto& tree) { return tree->Empty(); });
   std::erase_if(old_taps_, [](const Tap& tap) { return !tap.Open(); });

@@ -71,7 +71,9 @@ class Shell {
 
   std::unique_ptr<Child> child_;  // Null between an exit and the next command.
   bool greeted_ = false;
-  bool used_ = false;
+  // It was started for a command, and answers that even if it dies at once, or it would be
+  // restarted for ever.
+  bool owes_answer_ = false;
   bool exit_untold_ = false;  // A shell has exited, and no result has said so.
   Feed control_;
   Fd script_;

@@ -82,6 +82,15 @@ def test_a_shell_that_died_between_commands_says_so(box, shell):
     assert not run(shell, "true").shell_exited
 
 
+def test_a_shell_that_is_still_dying_does_not_take_the_next_command_along(box, shell):
+    for _ in range(5):
+        # Its memory makes it slow to end.
+        pid = run(shell, "printf -v X %40000000s; echo $$").stdout.strip()
+        box.exec(f"kill -9 {pid}")
+        result = run(shell, "echo ${#X}")
+        assert (result.exit_code, result.stdout, result.shell_exited) == (0, "0\n", True)
+
+
 def test_a_workload_that_stops_every_process_hangs_nothing(box):
     # A long file of users keeps each new process in the guest's code for long enough to be hit.
     box.exec("yes u:x:9:9::/:/bin/sh | head -n 40000 >>/etc/passwd")
