@@ -29,6 +29,7 @@ from . import (
     stampede,
     sustain,
     transfer,
+    unruly,
     verify,
 )
 from .peers import peer_bundle
@@ -51,6 +52,7 @@ SELF_SERVED = {
     "crowd": crowd.crowd,
     "stampede": stampede.burst,
     "transfer": transfer.big_file,
+    "unruly": unruly.soak,
     "relay": relay.download,
     "pause": pause.reclaim,
     "classes": classes.step,

@@ -1,12 +1,9 @@
 """How soon the console shows a node full of sandboxes, and what it costs the server meanwhile."""
 
 import json
-import os
 import statistics
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import dsec
@@ -14,7 +11,7 @@ import dsec
 from . import report
 from .crowd import SANDBOXES
 from .faults import harness
-from .nodes import BASE_TAR, cold_node
+from .nodes import BASE_TAR, cold_node, scratch
 from .server import Server
 
 GRADED = min(SANDBOXES, 100)
@@ -97,8 +94,8 @@ def _measure(client: dsec.Client, server: Server, browser: Any, views: list[View
 def views() -> None:
     report.heading(f"console: {SANDBOXES:,} idle sandboxes", "no console")
     with (
-        tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as store,
-        cold_node(Path(store), 0, f"[node]\nmax_sandboxes = {SANDBOXES + 1}") as (client, server),
+        scratch() as store,
+        cold_node(store, 0, f"[node]\nmax_sandboxes = {SANDBOXES + 1}") as (client, server),
     ):
         client.images.import_(BASE_TAR, "base")
         box = _fill(client)

@@ -5,9 +5,7 @@ import os
 import shutil
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +14,7 @@ import dsec
 
 from . import nodes, opens, report
 from .latency import SAMPLES, WARM_UP
+from .timing import timed
 
 RATE = 100  # MB/s, of the store and of the peer's download.
 COLD_ROUNDS = 3
@@ -34,12 +33,6 @@ class Setting:
     store: Path
     unpacked: Path  # The peer's copy.
     stored_size: int  # Of the image alone.
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def run(box: dsec.Sandbox, command: list[str]) -> None:
@@ -190,9 +183,7 @@ def publish(archive: Path, folder: Path) -> Setting:
 
 
 def on_demand(archive: Path) -> None:
-    # Not /tmp, which is often memory.
-    parent = os.environ.get("TMPDIR", "/var/tmp")
-    with tempfile.TemporaryDirectory(prefix="dsec-bench-", dir=parent) as folder:
-        setting = publish(archive, Path(folder))
+    with nodes.scratch() as folder:
+        setting = publish(archive, folder)
         for benchmark in (first_command, python_tests, deep_stack, crowd):
             benchmark(setting)

@@ -87,6 +87,12 @@ def _name(pid: int) -> str | None:
     return None
 
 
+def is_qemu(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return b"\0-machine\0" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    return False
+
+
 def cgroup_members(top: Path) -> set[int]:
     """The processes in a cgroup and beneath it."""
     pids: set[int] = set()
@@ -101,6 +107,14 @@ def descriptors(pids: Iterable[int]) -> int:
     for pid in pids:
         with contextlib.suppress(OSError):
             total += len(os.listdir(f"/proc/{pid}/fd"))
+    return total
+
+
+def threads(pids: Iterable[int]) -> int:
+    total = 0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            total += len(os.listdir(f"/proc/{pid}/task"))
     return total
 
 

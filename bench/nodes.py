@@ -24,6 +24,16 @@ def scratch_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="dsec.", dir=os.environ.get("TMPDIR", "/var/tmp")))
 
 
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """A scratch folder that lasts for the block."""
+    folder = scratch_folder()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
 def forget(*files: Path) -> None:
     """Drops these files, and no others, from the page cache."""
     for path in files:
@@ -75,6 +85,9 @@ class Node:
         return dsec.Client(
             url, (self._data_dir / "admin.key").read_text().strip(), retry_for=retry_for
         )
+
+    def log(self) -> str:
+        return (self._folder / "log").read_text(errors="replace")
 
     def server(self) -> Server:
         return Server(self._process.pid, self._data_dir)
@@ -133,10 +146,14 @@ def warm_node(settings: str = "") -> Iterator[dsec.Client]:
         yield client
 
 
+def with_machines(settings: str) -> str:
+    """Adds the tests' guest kernels and templates to `settings`, which ends within [vm]."""
+    return f'{settings}\ncache_dir = "{Path(os.environ["DSEC_DEV_CACHE"], "machines")}"'
+
+
 @contextlib.contextmanager
 def machine_node(settings: str) -> Iterator[tuple[dsec.Client, Server]]:
-    """A server with the image "base" and the tests' guest kernels. `settings` ends within [vm]."""
-    cache = Path(os.environ["DSEC_DEV_CACHE"], "machines")
-    with serving(f'{settings}\ncache_dir = "{cache}"', retry_for=0) as (client, server):
+    """A server with the image "base", and `with_machines`."""
+    with serving(with_machines(settings), retry_for=0) as (client, server):
         client.images.import_(BASE_TAR, "base")
         yield client, server

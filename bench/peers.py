@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import machine, peer_cgroups
+from .nodes import BASE_TAR
 
-_BASE = Path(__file__).resolve().parent.parent / "build/base.tar"
 _NAMESPACES = ("user", "mount", "pid", "network", "ipc", "uts", "cgroup")
 _IDS = [{"containerID": 0, "hostID": 1 << 28, "size": 65536}]
 _LIMITS = {
@@ -29,7 +29,7 @@ class Bundle:
         folder.chmod(0o711)
         self.root = folder / "rootfs"
         self.root.mkdir()
-        subprocess.run(["tar", "-xf", _BASE, "-C", self.root], check=True)
+        subprocess.run(["tar", "-xf", BASE_TAR, "-C", self.root], check=True)
         subprocess.run(["crun", "spec"], cwd=folder, check=True)
         self._spec = json.loads((folder / "config.json").read_text())
         self._spec["root"]["path"] = str(self.root)

@@ -7,15 +7,13 @@ import subprocess
 import tempfile
 import threading
 import time
-from pathlib import Path
 
 import dsec
 
 from . import machine, report
-from .nodes import cold_node
+from .nodes import BASE_TAR, cold_node, scratch
 from .server import Server
 
-_BASE = Path(__file__).resolve().parent.parent / "build/base.tar"
 _RULES = ["service:files"]
 _PIECE = 8 << 20
 _PIECES = 256
@@ -70,7 +68,7 @@ def _download(client: dsec.Client, port: int) -> None:
 def _idle(client: dsec.Client, server: Server) -> None:
     def tasks() -> int:
         server.settle(0.5)
-        return sum(len(os.listdir(f"/proc/{pid}/task")) for pid in server.processes())
+        return machine.threads(server.processes())
 
     boxes = client.create_many(_IDLE, "base")
     before, memory = tasks(), machine.Memory.now()
@@ -87,7 +85,7 @@ def _idle(client: dsec.Client, server: Server) -> None:
 def download() -> None:
     report.heading("relay: a download of 2 GiB over loopback", "direct")
     with (
-        tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as store,
+        scratch() as store,
         tempfile.TemporaryFile() as source,
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Download) as files,
     ):
@@ -97,7 +95,7 @@ def download() -> None:
         threading.Thread(target=files.serve_forever, daemon=True).start()
         service = '[services.files]\nhosts = ["files.example.org"]\n'
         service += f'address = "127.0.0.1:{files.server_port}"'
-        with cold_node(Path(store), 0, service) as (client, server):
-            client.images.import_(_BASE, "base")
+        with cold_node(store, 0, service) as (client, server):
+            client.images.import_(BASE_TAR, "base")
             _download(client, files.server_port)
             _idle(client, server)

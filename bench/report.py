@@ -14,6 +14,11 @@ def fact(name: str, figure: str, peer: str = "") -> None:
     _line(name, figure, peer, "", "")
 
 
+def row(name: str, *figures: str) -> None:
+    """As many columns as there are figures, and no target."""
+    print(f"  {name:<30}" + "".join(f" {figure:>12}" for figure in figures).rstrip(), flush=True)
+
+
 def goal(name: str, figure: str, peer: str, target: str, *, met: bool) -> None:
     _line(name, figure, peer, target, "met" if met else "MISSED")
 

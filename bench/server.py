@@ -26,6 +26,19 @@ class Server:
     def cgroup_count(self) -> int:
         return sum(1 for cgroup in self._cgroups for _ in os.walk(f"/proc/self/fd/{cgroup}"))
 
+    def holdings(self) -> dict[str, float]:
+        """What all of dsec holds, and must not gather. QEMU's memory is mostly its guest's."""
+        pids = self.processes()
+        qemus = {pid for pid in pids if machine.is_qemu(pid)}
+        return {
+            "descriptors": machine.descriptors(pids),
+            "threads": machine.threads(pids),
+            "processes": len(pids),
+            "mounts": machine.mounts(pids),
+            "cgroups": self.cgroup_count(),
+            "memory, MiB": machine.private_memory(pids - qemus) / 2**20,
+        }
+
     def settle(self, quiet: float) -> float:
         """Waits until nothing of dsec has run for `quiet` seconds, and returns when it last did."""
         last_active = time.perf_counter()

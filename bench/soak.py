@@ -58,15 +58,7 @@ def readings(client: dsec.Client, server: Server) -> dict[str, float]:
     server.settle(1)
     latency = statistics.median(call_each(client, ["pass"]) for _ in range(PROBES))
     server.settle(1)
-    pids = server.processes()
-    return {
-        "descriptors": machine.descriptors(pids),
-        "processes": len(pids),
-        "mounts": machine.mounts(pids),
-        "cgroups": server.cgroup_count(),
-        "memory, MiB": machine.private_memory(pids) / 2**20,
-        "median latency, us": latency * 1e6,
-    }
+    return {**server.holdings(), "median latency, us": latency * 1e6}
 
 
 def mixed(client: dsec.Client, server: Server, _: peers.Bundle) -> None:

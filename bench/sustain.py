@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from functools import partial
 
 from . import machine, peers, report
 from .latency import live
-from .nodes import BASE_TAR, scratch_folder, serving
+from .nodes import BASE_TAR, scratch, serving
 
 BARE_LOOP = BASE_TAR.parent / "bin/dsec-bare-loop"
 SECONDS = int(os.environ.get("DSEC_BENCH_SECONDS", "60"))
@@ -60,8 +59,7 @@ def of_dsec() -> Pace:
 
 
 def of_bare_loop() -> Pace:
-    folder = scratch_folder()
-    try:
+    with scratch() as folder:
         root = folder / "root"
         root.mkdir()
         subprocess.run(["tar", "-xf", BASE_TAR, "-C", root], check=True)
@@ -70,8 +68,6 @@ def of_bare_loop() -> Pace:
         # By its own clock, which leaves out making its pool and unmounting it.
         end = time.perf_counter() + SECONDS
         return pace(lambda: int(subprocess.check_output(command)), lambda: end)
-    finally:
-        shutil.rmtree(folder)
 
 
 def of_crun() -> Pace:

@@ -3,10 +3,10 @@
 # DSEC_BENCH_IMAGE, the tar of a root file system with pytest, replaces the image of `layers`.
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
 # DSEC_BENCH_SANDBOXES replaces the 10,000 of `console` and `crowd`, and DSEC_BENCH_SECONDS the minute
-# of `sustain`.
+# of `sustain` and the 20 minutes of `unruly`.
 source "$(dirname "$0")/common.sh"
 
-self_served=(sustain crowd stampede transfer
+self_served=(sustain crowd stampede transfer unruly
   relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
   console cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
