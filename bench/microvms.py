@@ -7,7 +7,6 @@ import secrets
 import shutil
 import statistics
 import tarfile
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ import dsec
 
 from . import machine, report
 from .latency import run_true
-from .nodes import BASE_TAR, machine_node
+from .nodes import BASE_TAR, machine_node, scratch
 from .server import Server
 
 STARTS = 9
@@ -76,7 +75,7 @@ def node(settings: str = "[vm]", *, spare: bool = False) -> Iterator[Node]:
 def import_new_image(client: dsec.Client) -> str:
     """The base image with one more file, and so a layer that no machine has had."""
     name = secrets.token_hex(8)
-    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+    with scratch() as folder:
         path = shutil.copyfile(BASE_TAR, Path(folder, "image.tar"))
         with tarfile.open(path, "a") as tar:
             tar.addfile(tarfile.TarInfo(name), io.BytesIO())
