@@ -165,8 +165,11 @@ Task<> Connection::Write(std::string_view bytes) {
   frame += fmt::format("{:x}\r\n", bytes.size());
   if (bytes.size() < kWorthNoCopy) co_return co_await Transmit(frame.append(bytes).append("\r\n"));
   std::array<std::string_view, 3> parts = {frame, bytes, "\r\n"};
-  const bool plain = channel_.GetSecurity() == Security::kPlain;
-  if (plain && !write_failed_ && TurnIsOver(SendAtOnce(fd_, parts))) co_await Sleep(0);
+  if (channel_.GetSecurity() == Security::kPlain && !write_failed_) {
+    const size_t sent = SendAtOnce(fd_, parts);
+    std::ignore = BearWithClient(SteadyTime(), sent);  // Only to count what it has taken.
+    if (TurnIsOver(sent)) co_await Sleep(0);
+  }
   for (const std::string_view part : parts) DSEC_CO_TRY(co_await Transmit(part));
   co_return Ok();
 }

@@ -6,6 +6,8 @@
 #include <boost/beast/http/status.hpp>
 #include <limits>
 
+#include "base/append.h"
+
 namespace dsec::http {
 namespace {
 
@@ -50,7 +52,7 @@ class BeastParser : public beast::http::basic_parser<std::is_same_v<HeadType, Re
     if (!this->is_header_done()) head.headers.emplace_back(name, value);  // Trailers are dropped.
   }
   size_t on_body_impl(Text bytes, Status& /*status*/) override {
-    body->append(bytes);
+    AppendInSteps(*body, bytes);
     return bytes.size();
   }
   size_t on_chunk_body_impl(uint64_t /*left*/, Text bytes, Status& status) override {

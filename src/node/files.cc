@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "base/append.h"
 #include "base/text.h"
 #include "node/checks.h"
 #include "node/file_events.h"
@@ -101,7 +102,9 @@ class Downloaded : public ByteSource {
     if (!message) co_return Fail(message.error());
     size_ += std::ssize(message->View(Tag::kBytes));
     if (link_ && Hashing()) hash_.Update(message->View(Tag::kBytes));
-    co_return message->Text(Tag::kBytes);
+    std::string piece;
+    AppendInSteps(piece, message->View(Tag::kBytes));
+    co_return piece;
   }
 
  private:
