@@ -59,6 +59,9 @@ def one_round(client: dsec.Client, source: Path, target: Path) -> list[float]:
             partial(plain_copy, source, target),
         ):
             os.sync()
+            # A virtual machine's memory is slow when first touched, so each gets some just freed.
+            shutil.copyfile(source, target)
+            target.unlink()
             times.append(timed(work))
             if target.exists() and not filecmp.cmp(source, target, shallow=False):
                 raise RuntimeError("the file arrived changed")
