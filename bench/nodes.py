@@ -89,6 +89,10 @@ class Node:
     def log(self) -> str:
         return (self._folder / "log").read_text(errors="replace")
 
+    def pool_size(self) -> int:
+        """The bytes allocated to the file that holds the sandboxes' disks."""
+        return (self._data_dir / "pool.btrfs").stat().st_blocks * 512
+
     def server(self) -> Server:
         return Server(self._process.pid, self._data_dir)
 

@@ -20,7 +20,6 @@ import dsec
 from . import machine, report
 from .faults import harness
 from .nodes import BASE_TAR, Node, with_machines
-from .server import Server
 from .timing import percentile
 
 FULL_SECONDS = 1200
@@ -36,8 +35,9 @@ AGENTS = {"fncall": 2, "container": 3, "microvm": 1, "vm": 1}
 # What a server keeps for a while by design must be gone at each rest, or it would hide a leak.
 KEEP = 5
 SETTINGS = f"[node]\nkeep_ended = {KEEP}\n[call]\nkeep_warm = {KEEP}\n[vm]"
+DISK, DISK_BUT_POOL = "data directory, MiB", "  without the disk pool"
 # "Flat": at most a tenth more than after the warm-up, and this. The neighbours' journals grow.
-SLACK = {"memory, MiB": 32, "data directory, MiB": 32}
+SLACK = {"memory, MiB": 32, DISK: 32, DISK_BUT_POOL: 32}
 SHOWN_FAULTS = 20
 
 
@@ -48,8 +48,8 @@ def dealt(agent: Any) -> Iterator[Any]:
 
 
 class Soak:
-    def __init__(self, client: dsec.Client, server: Server) -> None:
-        self._client, self._server = client, server
+    def __init__(self, client: dsec.Client, node: Node) -> None:
+        self._client, self._node, self._server = client, node, node.server()
         unruly = harness("unruly")
         self.neighbours = [unruly.Neighbour(client, backend) for backend in AGENTS]
         self.agents = [
@@ -95,8 +95,8 @@ class Soak:
         """What dsec holds when only the neighbours live."""
         self._client.images.gc()
         time.sleep(REST)
-        disk = self._server.disk() / 2**20
-        return {**self._server.holdings(), "data directory, MiB": disk}
+        disk, pool = self._server.disk() / 2**20, self._node.pool_size() / 2**20
+        return {**self._server.holdings(), DISK: disk, DISK_BUT_POOL: disk - pool}
 
     def operations(self) -> Counter[tuple[str, str]]:
         """So far, by workload and backend."""
@@ -173,7 +173,7 @@ def soak() -> None:
         node.client(retry_for=0) as client,
     ):
         client.images.import_(BASE_TAR, "base")
-        load = Soak(client, node.server())
+        load = Soak(client, node)
         load.run(WARM_UP, load.agents)
         rests, warm_up = [load.rest()], load.operations()
         idle = load.run(IDLE, [])
