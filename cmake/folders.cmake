@@ -92,12 +92,21 @@ function(dsec_embed target symbol file)
   endif()
 endfunction()
 
+add_custom_target(static-programs)
+
 # dsec_static_program(name FOLDERS target... [LIBS archive...])
 #
 # Links the folder's main.cc statically. It takes the folders' archives without the shared libraries
 # behind them, so using code that needs one (logging, fmt, hashing) fails to link.
 function(dsec_static_program name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;LIBS" ${ARGN})
+  if(DSEC_STATIC_PROGRAMS)
+    set(copy ${PROJECT_BINARY_DIR}/embedded/${name})
+    add_custom_command(OUTPUT ${copy} DEPENDS ${DSEC_STATIC_PROGRAMS}/${name}
+                       COMMAND ${CMAKE_COMMAND} -E copy ${DSEC_STATIC_PROGRAMS}/${name} ${copy})
+    add_custom_target(${name} DEPENDS ${copy})
+    return()
+  endif()
   add_executable(${name} main.cc)
   foreach(folder IN LISTS ARG_FOLDERS)
     target_include_directories(${name} PRIVATE ${PROJECT_BINARY_DIR}/include/${folder})
@@ -105,6 +114,9 @@ function(dsec_static_program name)
     add_dependencies(${name} ${folder})
   endforeach()
   target_link_libraries(${name} PRIVATE ${ARG_LIBS})
-  target_link_options(${name} PRIVATE -static-pie -Wl,--gc-sections -s)
+  target_link_options(${name} PRIVATE -static-pie -Wl,--gc-sections $<$<NOT:$<BOOL:${DSEC_SANITIZE}>>:-s>)
+  # Where templates are not inlined, mold takes them from any member of an archive, with all that it needs.
+  target_link_options(${name} PRIVATE $<$<NOT:$<CONFIG:Release>>:-fuse-ld=bfd>)
+  add_dependencies(static-programs ${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/embedded)
 endfunction()

@@ -5,7 +5,4 @@ source "$(dirname "$0")/common.sh"
 bash scripts/install.sh build run vm
 bash scripts/venv.sh
 root_file_system base base
-
-say "Building dsec"
-[[ -f build/build.ninja ]] || cmake --preset release --log-level=WARNING
-cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target dsec
+build_preset release dsec

@@ -30,6 +30,14 @@ as_root() {
   sudo env "${kept[@]}" "$@"
 }
 
+# build_preset PRESET TARGET...: builds those targets of a preset of CMake's.
+build_preset() {
+  local folder=build/${1#release}
+  say "Building ${*:2} ($1)"
+  [[ -f $folder/build.ninja ]] || cmake --preset "$1" --log-level=WARNING
+  cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}"
+}
+
 # Prints the packages of the given purposes, one a line.
 packages() {
   awk -v wanted=" $* " 'index(wanted, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \

@@ -3,6 +3,7 @@
 DSEC_TEST_BINARY, DSEC_TEST_BASE    replace build/bin/dsec and build/base.tar
 DSEC_TEST_URL, DSEC_TEST_API_KEY    name a running server, to use in place of the shared one
 DSEC_TEST_SLOWDOWN                  multiplies every time bound
+DSEC_TEST_REPORTS                   is where a sanitized binary writes its reports
 """
 
 import contextlib
@@ -22,7 +23,7 @@ from harness.loading import data_tar
 from harness.memory import host_settings
 from test_api_client import Api
 
-pytest_plugins = ["harness.backends"]
+pytest_plugins = ["harness.backends", "harness.sanitizers"]
 
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,6 +12,7 @@ import pytest
 import dsec
 from harness import eventually, output, scaled
 from harness.footprint import assert_returns_to, footprint
+from harness.sanitizers import skip_if_sanitized
 
 SMALL_NODE = "[node]\nmax_sandboxes = 3\nmax_queued_creates = 4\ncreate_queue_timeout = {}"
 
@@ -40,8 +41,9 @@ def test_endless_output_takes_no_memory_or_disk(private_server):
     memory, disk = server.memory_mb(), stored()
     result = box.exec("dd if=/dev/zero bs=1M count=2100", max_output=1000)
     assert (result.exit_code, result.stdout_total) == (0, 2100 << 20)
-    assert server.memory_mb() < memory + 32
     assert stored() < disk + (64 << 20)
+    skip_if_sanitized()
+    assert server.memory_mb() < memory + 32
 
 
 def memory_of(pid, kind):
@@ -58,6 +60,7 @@ def test_a_loud_command_costs_little_and_not_for_long(private_server):
     peak = memory_of(server.pid, "VmHWM")
     for _ in range(2):
         assert box.exec(LOUD).stderr_bytes == bytes(16 << 20)
+    skip_if_sanitized()
     assert memory_of(server.pid, "VmHWM") < peak + 200
     eventually(lambda: memory_of(guest, "RssAnon") < 4)
 

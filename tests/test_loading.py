@@ -143,6 +143,15 @@ def test_a_restarted_server_may_name_another_store(loading, busybox_archive):
     assert client.create("busybox").exec("echo new").stdout == "new\n"
 
 
+def test_a_busy_data_process_empties_a_long_log(loading):
+    server, client = loading()
+    client.images.prefetch("data")
+    log = server.data_dir / "data-process/log"
+    os.truncate(log, 17 * MIB)
+    client.images.prefetch("data")
+    assert log.stat().st_size < MIB
+
+
 def test_an_unused_layer_is_unmounted_and_unpinned(loading):
     server, client = loading("unmount_after = 0.2")
     [process] = data_processes(server)

@@ -8,6 +8,7 @@ import pytest
 import dsec
 from boot_sector import boot, echo_disk
 from cli_driver import cli_fixture  # noqa: F401
+from harness.sanitizers import skip_if_sanitized
 from harness.stores import Folder
 
 
@@ -50,6 +51,7 @@ def test_zeros_cost_nothing_in_the_store_or_in_memory(private_server, raw, tmp_p
         )
     assert 100_000 < image.layers[0].size <= 256 << 10
     assert sum(store.sizes().values()) < 256 << 10
+    skip_if_sanitized()
     assert max(peaks) < before + 32
 
 

@@ -97,10 +97,10 @@ Result<> Live(const std::string& home, const Resident::Service& service) {
   while (true) {
     constexpr int kHousekeepingMs = 5000;
     pollfd waiting{.fd = listener.Get(), .events = POLLIN};
-    if (poll(&waiting, 1, kHousekeepingMs) <= 0) {
-      KeepHouse(lock.Get());
-    } else if (const int socket = accept4(listener.Get(), nullptr, nullptr, SOCK_CLOEXEC);
-               socket >= 0) {
+    const bool asked = poll(&waiting, 1, kHousekeepingMs) > 0;
+    KeepHouse(lock.Get());
+    if (!asked) continue;
+    if (const int socket = accept4(listener.Get(), nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
       threads.Post([&handler, socket] { Converse(handler, Fd(socket)); });
     } else {
       std::this_thread::sleep_for(Seconds(0.1));  // Out of descriptors; the request waits.

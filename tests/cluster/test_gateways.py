@@ -10,6 +10,7 @@ import pytest
 
 import dsec
 from harness import eventually, output, read_until, scaled
+from harness.sanitizers import skip_if_sanitized
 
 
 def test_one_gateway_goes_on_where_the_other_left_off(other, spread):
@@ -66,6 +67,7 @@ def test_big_transfers_pass_through_in_flat_memory(cluster, create, other, tmp_p
             time.sleep(0.01)
         moving.result()
     assert hashlib.sha256((tmp_path / "received").read_bytes()).digest() == digest.digest()
+    skip_if_sanitized()
     assert peak - before < megabytes / 4
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import dsec
 from harness import output, within
+from harness.sanitizers import skip_if_sanitized
 
 MIB = 1 << 20
 ODD_NAMES = ["a b", "é😀", "100%25+&=?#", "-rf", "line\nbreak", "$(id)'\"\\", "x" * 255]
@@ -203,6 +204,7 @@ def test_large_transfers_take_flat_memory(private_server, tmp_path):
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
+        skip_if_sanitized()
         assert server_peak_mb() < before + 64
     assert peak < 16 * MIB
     assert filecmp.cmp(tmp_path / "in/big", tmp_path / "out/big", shallow=False)

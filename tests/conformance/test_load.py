@@ -10,6 +10,7 @@ import pytest
 import dsec
 from harness import eventually, output, scaled, sleeping
 from harness.footprint import assert_returns_to, footprint
+from harness.sanitizers import skip_if_sanitized
 
 
 def test_thousands_of_calls_leave_nothing_behind(private_server):
@@ -43,6 +44,7 @@ def test_thousands_of_calls_leave_nothing_behind(private_server):
     before, memory = footprint(server), server.memory_mb()
     run(5000)
     assert_returns_to(server, before, slack=10)
+    skip_if_sanitized()
     assert server.memory_mb() < memory + 32
     eventually(lambda: "Z" not in output(box, "ps -o stat"))
 

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import ctypes
 import functools
 import http.server
 import os
@@ -14,6 +13,7 @@ import subprocess
 import threading
 from pathlib import Path
 
+from .namespaces import OWN, entering, ip
 from .server import Server
 
 NODE, PUBLIC, SECOND, PRIVATE = "203.0.113.1", "203.0.113.10", "203.0.113.20", "10.77.0.2"
@@ -27,28 +27,6 @@ NAMES = {
     "127.0.0.1": "localhost loop.example.org",
 }
 ONLY_THE_PROXY_KNOWS = "far.example.org"
-_CLONE_NEWNET = 0x40000000
-_OWN = "/proc/thread-self/ns/net"
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-@contextlib.contextmanager
-def _within(namespace):
-    """Moves this thread, and so what it opens and starts, there or to a new namespace."""
-    with open(_OWN) as home:
-        if namespace is None:
-            status = _libc.unshare(_CLONE_NEWNET)
-        else:
-            status = _libc.setns(namespace.fileno(), _CLONE_NEWNET)
-        assert status == 0, os.strerror(ctypes.get_errno())
-        try:
-            yield
-        finally:
-            assert _libc.setns(home.fileno(), _CLONE_NEWNET) == 0
-
-
-def _ip(*lines):
-    subprocess.run(["ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
 
 
 class _Files(http.server.SimpleHTTPRequestHandler):
@@ -119,13 +97,13 @@ class World:
         with self._stack as stack:
             self.files.mkdir()
             (self.files / "hello").write_text("hello")
-            with _within(None):
-                outside = stack.enter_context(open(_OWN))
-            stack.enter_context(_within(None))
+            with entering(None):
+                outside = stack.enter_context(open(OWN))
+            stack.enter_context(entering(None))
             self._connect(outside)
             files = functools.partial(_Files, directory=self.files)
             self._serve(80, files)
-            with _within(outside):
+            with entering(outside):
                 self._serve(80, files)
                 self._serve(443, files, self._tls())
                 self._serve(ECHO_PORT, _Echo)
@@ -148,16 +126,16 @@ class World:
 
     def _connect(self, outside):
         peer = f"/proc/{os.getpid()}/fd/{outside.fileno()}"
-        _ip(
+        ip(
             "link set lo up",
             f"link add wire type veth peer name wire netns {peer}",
             f"address add {NODE}/24 dev wire",
             "address add 10.77.0.1/24 dev wire",
             "link set wire up",
         )
-        with _within(outside):
+        with entering(outside):
             addresses = [f"address add {each}/24 dev wire" for each in (PUBLIC, SECOND, PRIVATE)]
-            _ip("link set lo up", *addresses, "link set wire up")
+            ip("link set lo up", *addresses, "link set wire up")
 
     def _tls(self):
         key = self.folder / "key.pem"

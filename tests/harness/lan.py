@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 
-from .hosts import _OWN, _ip, _within
+from .namespaces import OWN, entering, ip
 
 _NOBODY = "02:00:00:00:00:00"
 
@@ -22,7 +22,7 @@ class Host:
 
     def entered(self):
         """What this thread starts or opens in the block is on this host."""
-        return _within(self.namespace) if self.namespace else contextlib.nullcontext()
+        return entering(self.namespace) if self.namespace else contextlib.nullcontext()
 
     def free_port(self):
         with self.entered():
@@ -47,8 +47,8 @@ class Lan:
 
     def __enter__(self):
         with self._stack as stack:
-            stack.enter_context(_within(None))
-            _ip(
+            stack.enter_context(entering(None))
+            ip(
                 "link set lo up",
                 # Left to itself, a bridge changes its address as its ports come and go.
                 "link add hub address 02:00:00:00:00:01 type bridge",
@@ -63,27 +63,27 @@ class Lan:
 
     def add_host(self):
         number = 10 + len(self._hosts)
-        with _within(None):
-            namespace = self._stack.enter_context(open(_OWN))  # noqa: SIM115
+        with entering(None):
+            namespace = self._stack.enter_context(open(OWN))  # noqa: SIM115
         host = Host(f"203.0.113.{number}", namespace, number)
         there = f"/proc/{os.getpid()}/fd/{namespace.fileno()}"
-        _ip(
+        ip(
             f"link add port{number} type veth peer name wire netns {there}",
             f"link set port{number} master hub up",
         )
         with host.entered():
-            _ip("link set lo up", f"address add {host.address}/24 dev wire", "link set wire up")
+            ip("link set lo up", f"address add {host.address}/24 dev wire", "link set wire up")
         self._hosts.append(host)
         return host
 
     @contextlib.contextmanager
     def cut_off(self, host):
         """From everything, the test included."""
-        _ip(f"link set port{host.number} nomaster")
+        ip(f"link set port{host.number} nomaster")
         try:
             yield
         finally:
-            _ip(f"link set port{host.number} master hub")
+            ip(f"link set port{host.number} master hub")
 
     @contextlib.contextmanager
     def cut_between(self, one, others):
@@ -93,7 +93,7 @@ class Lan:
             for other in others:
                 for here, there in ((one, other), (other, one)):
                     with here.entered():
-                        _ip(line.format(there.address))
+                        ip(line.format(there.address))
 
         each_way(f"neighbour replace {{}} lladdr {_NOBODY} dev wire nud permanent")
         try:
