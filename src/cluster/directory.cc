@@ -28,6 +28,29 @@ const typename Map::mapped_type* FindIn(const Map& map, std::string_view name) {
   return found != map.end() ? &found->second : nullptr;
 }
 
+// Null unless each change writes a project or a key. It spares those who issue keys by the thousand
+// a reading of all the others for each.
+std::shared_ptr<const View> NextView(const View& view,
+                                     const std::vector<StateStore::Change>& changes) {
+  auto next = std::make_shared<View>(view);
+  ++next->revision;
+  for (const StateStore::Change& change : changes) {
+    if (!change.value) return nullptr;
+    const StateStore::Record record{change.key, *change.value};
+    if (change.key.kind == kProjectKind) {
+      const Result<Project> project = ReadProject(record);
+      if (!project) return nullptr;
+      next->projects[change.key.name] = *project;
+      continue;
+    }
+    if (change.key.kind != kKeyKind) return nullptr;
+    const Result<ApiKey> key = ReadKey(record);
+    if (!key || view.FindKey(key->project, key->name) != nullptr) return nullptr;
+    next->keys[key->hash] = *key;
+  }
+  return next;
+}
+
 }  // namespace
 
 Caller Platform() { return {.project = kRootProject, .key_name = "dsec"}; }
@@ -111,8 +134,13 @@ Task<> Directory::Change(Caller actor, const Editor& editor) {
     entry.time = WallTime();
     const StateStore::Change guard{StampKey(), stamp_};
     const std::string stamp = fmt::format("1 {} {}", entry.seq, RandomHex(8));
+    const std::shared_ptr<const View> next = NextView(*view_, edit.changes);
     edit.changes.insert(edit.changes.end(), {Stored(entry), {guard.key, stamp}});
     DSEC_CO_LET(const bool applied, co_await store_.Apply(guard, edit.changes));
+    if (applied && next && stamp_ == guard.value) {
+      view_ = next;
+      stamp_ = stamp;
+    }
     if (!applied) {
       std::random_device entropy;
       co_await Sleep(std::uniform_real_distribution(0.0, 0.02 * tries)(entropy));

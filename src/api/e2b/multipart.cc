@@ -71,8 +71,9 @@ Task<std::optional<Multipart::Part>> Multipart::Next() {
   while (buffer_.size() < delimiter_.size() + 2) DSEC_CO_TRY(co_await ReadMore());
   if (buffer_.substr(delimiter_.size(), 2) == "--") co_return std::nullopt;
   size_t end = 0;
-  while ((end = buffer_.find("\r\n\r\n", delimiter_.size())) == std::string::npos) {
-    if (buffer_.size() > kLongestHead)
+  // Not finding the end is also more than the limit.
+  while ((end = buffer_.find("\r\n\r\n", delimiter_.size())) > kLongestHead) {
+    if (buffer_.size() >= kLongestHead + 4)
       co_return Fail(Code::kLimitExceeded, "a part's headers are longer than 32 KiB");
     DSEC_CO_TRY(co_await ReadMore());
   }

@@ -176,8 +176,9 @@ Task<> Gateway::RelayCall(const native::Route& route, native::Call& call) {
   const Passage passage{call.Who(), *booking.peer, *booking.trip};
   const Result<> relayed =
       co_await Relay(exchange, passage, TargetOf(exchange.Head()), body ? &*body : nullptr);
-  // An error from the server says that a call has not run, and clients would repeat it.
-  if (!relayed && runs_code) exchange.HangUp();
+  // An error from the server says that a call has not run, and clients would repeat it. That is
+  // sure only of a body that lagged and was cut off.
+  if (!relayed && runs_code && relayed.error().code != Code::kOverloaded) exchange.HangUp();
   co_return relayed;
 }
 
