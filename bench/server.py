@@ -61,8 +61,11 @@ class Server:
         return machine.cpu_time([self._pid])
 
     def peak_memory(self) -> int:
-        """The most that the server has ever had resident."""
+        """The most that the server has had resident, ever or since `forget_peak`."""
         return machine.sizes_in(Path(f"/proc/{self._pid}/status"))["VmHWM"]
+
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self._pid}/clear_refs").write_text("5")
 
     def disk(self) -> int:
         """The bytes allocated to the data directory, which holds the sandboxes' disks too."""

@@ -1,12 +1,13 @@
 #!/bin/bash
 # Runs the named benchmarks, or all, each against a server of its own.
 # DSEC_BENCH_IMAGE, the tar of a root file system with pytest, replaces the image of `layers`.
+# DSEC_BENCH_KINDS, words with commas between, chooses among the rows of `growth`.
 # DSEC_HUMANEVAL is the path of the problems for `humaneval`.
 # DSEC_BENCH_SANDBOXES replaces the 10,000 of `console` and `crowd`, and DSEC_BENCH_SECONDS the minute
 # of `sustain` and the 20 minutes of `unruly`.
 source "$(dirname "$0")/common.sh"
 
-self_served=(sustain crowd stampede transfer unruly
+self_served=(sustain crowd stampede transfer unruly growth
   relay pause classes agents burst merge vm-start vm-idle vm-share vm-free
   console cluster-scale cluster-hop cluster-faults)
 known=(start exec density flood layers call humaneval verify e2b soak "${self_served[@]}")
