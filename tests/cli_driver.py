@@ -7,6 +7,7 @@ import os
 import pty
 import select
 import signal
+import socket
 import struct
 import subprocess
 import termios
@@ -119,3 +120,11 @@ def cli_fixture(server):
     driver = Cli(server.env)
     yield driver
     driver.ok("stop", "--job", driver.job)
+
+
+@contextlib.contextmanager
+def forwarding(cli, box, port):
+    with cli.start("forward", box.id, f"0:{port}") as process:
+        host, local = process.stdout.readline().decode().split(":")
+        assert host == "127.0.0.1"
+        yield process, lambda: socket.create_connection((host, int(local)), scaled(20))

@@ -12,16 +12,17 @@ import http.server
 import os
 import secrets
 import signal
+import socket
 import threading
 
 import pytest
 
 import dsec
 from harness import BASE_TAR, ExternalServer, Server, busybox_tar, no_shell_tar
+from harness.api import Api
 from harness.cluster import Cluster
 from harness.loading import data_tar
 from harness.memory import host_settings
-from test_api_client import Api
 
 pytest_plugins = ["harness.backends", "harness.sanitizers"]
 
@@ -169,3 +170,10 @@ def mirror(tmp_path):
             address = "127.0.0.1:{host.server_port}"
         """
         host.shutdown()
+
+
+@pytest.fixture
+def dead_url():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"

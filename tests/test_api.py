@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from boot_sector import GREETING, echo_disk
 from harness import ROOT, eventually
-from test_api_client import Api, build_body, with_tar
+from harness.api import Api, build_body, with_tar
 from test_call_judge import COMPILED
 
 METHODS = {"get", "put", "post", "delete"}

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from test_api_client import Api, build_body, error_of
+from harness.api import Api, build_body, error_of
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from harness import BINARY, eventually, scaled
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 
 @pytest.fixture

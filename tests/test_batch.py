@@ -7,7 +7,7 @@ import pytest
 
 import dsec
 from harness import Relay, scaled
-from test_api_client import Api
+from harness.api import Api
 from test_projects import tenants_fixture  # noqa: F401
 
 pytest_plugins = ["harness.clients"]

@@ -9,7 +9,7 @@ import pytest
 
 import dsec
 from harness import Relay, eventually, scaled
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 pytest_plugins = ["harness.clients"]
 pytestmark = pytest.mark.usefixtures("base")

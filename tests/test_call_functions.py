@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 from test_call_judge import COMPILED
 
 pytest_plugins = ["harness.clients"]

@@ -4,7 +4,6 @@ import gzip
 import os
 import re
 import shutil
-import socket
 import tarfile
 import tempfile
 from pathlib import Path
@@ -15,13 +14,6 @@ from cli_driver import Cli, cli_fixture  # noqa: F401
 from harness import BINARY, ROOT, within
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
-
-
-@pytest.fixture
-def dead_url():
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
 
 
 def test_every_command_has_examples_and_is_documented():

@@ -15,7 +15,7 @@ import pytest
 
 from cli_driver import Cli, Terminal
 from harness import BINARY, ExternalServer, eventually, within
-from test_api_client import Api
+from harness.api import Api
 
 NO_SETTINGS = {"bash": "--norc", "zsh": "-f", "fish": "--no-config"}
 COMPINIT = "bindkey -e; autoload compinit; compinit -uD"

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cli_driver import Cli, cli_fixture  # noqa: F401
+from cli_driver import Cli, cli_fixture, forwarding  # noqa: F401
 from eval_driver import Evals
 from harness import Relay, Server, eventually, scaled
 
@@ -100,14 +100,6 @@ def test_eval_gives_each_phase_its_rules(mirrored, tmp_path):
         for name, line in evals.by_task().items()
     }
     assert seen == {"closed-agent": (1, 42), "closed-grader": (2, None)}
-
-
-@contextlib.contextmanager
-def forwarding(cli, box, port):
-    with cli.start("forward", box.id, f"0:{port}") as process:
-        host, local = process.stdout.readline().decode().split(":")
-        assert host == "127.0.0.1"
-        yield process, lambda: socket.create_connection((host, int(local)), scaled(20))
 
 
 def test_forward_carries_streams_both_ways_to_their_ends(cli, create):

@@ -9,7 +9,7 @@ import pytest
 
 from cli_driver import Cli, cli_fixture  # noqa: F401
 from harness import ExternalServer, eventually
-from test_api_client import Api
+from harness.api import Api
 from test_cli_completion import shell_on_terminal
 from top_driver import ENTER, LEAVE, Top, watching
 

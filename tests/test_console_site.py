@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness import eventually, output
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 FILES = {"console.js": "text/javascript", "console.css": "text/css", "icon.svg": "image/svg+xml"}
 PAGE = b"<script>sessionStorage.clear()</script>"

@@ -12,11 +12,11 @@ import pytest
 
 import dsec
 from harness import BINARY, ROOT, ExternalServer, Server, eventually, output, scaled
+from harness.api import Api
 from harness.authority import Authority
 from harness.etcd import Etcd
 from harness.kubernetes import ApiServer, helm
 from harness.lan import Lan
-from test_api_client import Api
 
 CHART = ROOT / "deploy/helm/dsec"
 REQUIRED = {

@@ -7,7 +7,7 @@ import pytest
 
 import dsec
 from harness import eventually
-from test_api_client import Api
+from harness.api import Api
 
 
 def test_a_label_filter_reads_no_record_that_it_does_not_return(private_server):

@@ -14,7 +14,7 @@ import pytest
 import dsec
 from cli_driver import cli_fixture  # noqa: F401
 from harness import output, within
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 FIX = "def add(a, b):\n    return a + b  # The whole answer.\n"
 TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n"

@@ -9,8 +9,8 @@ import pytest
 
 import dsec
 from harness import eventually, output
+from harness.api import error_of
 from harness.grading import REWARD
-from test_api_client import error_of
 
 
 def grade(box, reward):

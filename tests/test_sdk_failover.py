@@ -13,10 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
-from cli_driver import Cli
+from cli_driver import Cli, forwarding
 from harness import Relay, eventually, output, scaled, within
-from test_cli import dead_url  # noqa: F401
-from test_cli_network import forwarding
 
 pytest_plugins = ["harness.clients"]
 

@@ -9,11 +9,10 @@ import socket
 import pytest
 
 import dsec
-from cli_driver import Cli
+from cli_driver import Cli, forwarding
 from harness import ExternalServer, Server, eventually, output, within
+from harness.api import Api
 from harness.authority import Authority
-from test_api_client import Api
-from test_cli_network import forwarding
 
 pytest_plugins = ["harness.clients"]
 

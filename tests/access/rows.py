@@ -8,7 +8,7 @@ import json
 import re
 
 from harness import oci
-from test_api_client import build_body
+from harness.api import build_body
 
 from .scene import CONTENT, CREATE, FILE, IMAGE, LAYER, PROJECT, TEMPLATE, framed
 

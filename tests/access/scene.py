@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 import dsec
 from boot_sector import GREETING, boot
 from harness import eventually, oci, output, scaled
-from test_api_client import Api, Reply
+from harness.api import Api, Reply
 
 PROJECT, IMAGE, JOB = "project-canary", "image-canary", "job-canary"
 FILE, CONTENT = "/folder-canary/file-canary", "content-canary"

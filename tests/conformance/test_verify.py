@@ -10,8 +10,8 @@ import pytest
 
 import dsec
 from harness import Relay, eventually, output, scaled, sleeping
+from harness.api import Api, error_of
 from harness.grading import REWARD, image_with, look
-from test_api_client import Api, error_of
 
 pytest_plugins = ["harness.clients"]
 

@@ -15,7 +15,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from test_api_client import Api
+from harness.api import Api
 
 FOLDER = Path(__file__).with_name("samples")
 PROJECT, JOB = "team/a", "run-1"

@@ -13,8 +13,8 @@ import dsec
 from cli_driver import Cli
 from eval_driver import Evals
 from harness import BINARY, Server, scaled
+from harness.api import Api
 from harness.cluster import toml
-from test_api_client import Api
 
 from .sample import PROJECT, SETTINGS, all_samples
 

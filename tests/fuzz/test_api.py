@@ -13,8 +13,8 @@ import pytest
 from hypothesis import strategies
 
 from harness import ROOT, Server, scaled
+from harness.api import Api, build_body
 from harness.lan import Lan
-from test_api_client import Api, build_body
 from test_api_document import CheckedApi
 
 DOCUMENT = json.loads((ROOT / "src/api/native/openapi.json").read_text())

@@ -5,8 +5,8 @@ import json
 import tarfile
 from collections.abc import Callable
 
+from harness.api import build_body
 from harness.builds import tar_of
-from test_api_client import build_body
 
 KIB, MIB = 1 << 10, 1 << 20
 BOX = "/v1/sandboxes/{box}"

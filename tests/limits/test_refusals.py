@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import Server, within
-from test_api_client import Api
+from harness.api import Api
 
 from .rows import LIMITS, MIB, build, text
 from .watch import cap_memory, peak_within

@@ -3,8 +3,8 @@
 import json
 
 from harness import eventually
+from harness.api import Api
 from harness.prometheus import Figures
-from test_api_client import Api
 
 
 def scrape(part):

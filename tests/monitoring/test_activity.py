@@ -7,7 +7,7 @@ import pytest
 
 import dsec
 from harness import eventually
-from test_api_client import Api, error_of
+from harness.api import Api, error_of
 
 from .probes import activity
 

@@ -10,9 +10,9 @@ import pytest
 
 import dsec
 from harness import ROOT, eventually
+from harness.api import Api, error_of
 from harness.authority import Authority
 from harness.prometheus import promtool
-from test_api_client import Api, error_of
 
 from .probes import scrape
 

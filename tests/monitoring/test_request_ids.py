@@ -8,7 +8,7 @@ import pytest
 
 import dsec
 from cli_driver import Cli
-from test_api_client import Api, build_body
+from harness.api import Api, build_body
 
 from .probes import logged
 

@@ -6,7 +6,7 @@ import io
 import json
 import tarfile
 
-from harness import scaled
+from .timing import scaled
 
 
 @dataclasses.dataclass
