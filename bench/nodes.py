@@ -93,6 +93,11 @@ class Node:
         """The bytes allocated to the file that holds the sandboxes' disks."""
         return (self._data_dir / "pool.btrfs").stat().st_blocks * 512
 
+    def pool_use(self) -> int:
+        """The bytes in use inside that file."""
+        pool = os.statvfs(f"/proc/{self._process.pid}/root{self._data_dir}/pool")
+        return (pool.f_blocks - pool.f_bfree) * pool.f_frsize
+
     def server(self) -> Server:
         return Server(self._process.pid, self._data_dir)
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import dsec
 
-from . import machine, report
+from . import machine, report, series
 from .faults import harness
 from .nodes import BASE_TAR, Node, with_machines
 from .timing import percentile
@@ -35,9 +35,9 @@ AGENTS = {"fncall": 2, "container": 3, "microvm": 1, "vm": 1}
 # What a server keeps for a while by design must be gone at each rest, or it would hide a leak.
 KEEP = 5
 SETTINGS = f"[node]\nkeep_ended = {KEEP}\n[call]\nkeep_warm = {KEEP}\n[vm]"
-DISK, DISK_BUT_POOL = "data directory, MiB", "  without the disk pool"
+DISK, POOL, POOL_FILE = "data but the pool, MiB", "in use in the pool, MiB", "the pool's file, MiB"
 # "Flat": at most a tenth more than after the warm-up, and this. The neighbours' journals grow.
-SLACK = {"memory, MiB": 32, DISK: 32, DISK_BUT_POOL: 32}
+SLACK = {"memory, MiB": 32, DISK: 32, POOL: 32}
 SHOWN_FAULTS = 20
 
 
@@ -95,8 +95,9 @@ class Soak:
         """What dsec holds when only the neighbours live."""
         self._client.images.gc()
         time.sleep(REST)
-        disk, pool = self._server.disk() / 2**20, self._node.pool_size() / 2**20
-        return {**self._server.holdings(), DISK: disk, DISK_BUT_POOL: disk - pool}
+        file = self._node.pool_size()
+        sizes = {DISK: self._server.disk() - file, POOL: self._node.pool_use(), POOL_FILE: file}
+        return self._server.holdings() | {name: size / 2**20 for name, size in sizes.items()}
 
     def operations(self) -> Counter[tuple[str, str]]:
         """So far, by workload and backend."""
@@ -160,8 +161,12 @@ def report_rests(rests: list[dict[str, float]]) -> bool:
     flat = True
     for name, first in rests[0].items():
         most, allowed = max(rest[name] for rest in rests[1:]), 1.1 * first + SLACK.get(name, 0)
-        flat &= most <= allowed
-        report.goal(name, f"{most:.0f}", f"{first:.0f}", f"<= {allowed:.0f}", met=most <= allowed)
+        figures = name, f"{most:.0f}", f"{first:.0f}"
+        if name == POOL_FILE:  # It keeps blocks that btrfs has freed, and will use again.
+            report.fact(*figures)
+        else:
+            flat &= most <= allowed
+            report.goal(*figures, f"<= {allowed:.0f}", met=most <= allowed)
         report.row("  at each", *(f"{rest[name]:.0f}" for rest in rests[1:]))
     return flat
 
@@ -191,6 +196,7 @@ def soak() -> None:
             neighbour.finish()
         log = node.log()
 
+    series.keep("unruly", {name: [rest[name] for rest in rests] for name in rests[0]})
     report_operations(load.operations() - warm_up, seconds)
     report.fact("machine's CPUs in use, mean", f"{cpu / seconds:.2f}")
     faultless = report_faults(load, log)
