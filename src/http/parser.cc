@@ -28,6 +28,7 @@ class BeastParser : public beast::http::basic_parser<std::is_same_v<HeadType, Re
   std::string* body = nullptr;
   bool http11 = false;
   size_t head_bytes = 0;
+  bool in_chunk_head = false;  // The last bytes ended within a chunk's first line, or the trailers.
 
  private:
   using Text = beast::string_view;
@@ -101,12 +102,16 @@ Result<size_t> Parser<HeadType>::Feed(std::string_view bytes, std::string& body)
   BeastParser<HeadType>& parser = *state_->parser;
   const std::string_view what = parser.kIsRequest ? "request" : "response";
   if (bytes.empty() || parser.is_done()) return 0;
+  // Beast 1.81 aborts if it is offered the last chunk again, and that is still shorter than this.
+  constexpr std::string_view kLastChunk = "0\r\n\r\n";
+  if (parser.in_chunk_head && bytes.starts_with('0') && bytes.size() < kLastChunk.size()) return 0;
   const bool in_head = !parser.is_header_done();
   parser.body = &body;
   parser.eager(!in_head);
   beast::error_code status;
   const size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), status);
   const bool incomplete = status == beast::http::error::need_more;
+  parser.in_chunk_head = incomplete && !in_head;
 
   if (in_head) parser.head_bytes += used;
   const size_t held = (in_head ? parser.head_bytes : 0) + (incomplete ? bytes.size() - used : 0);
