@@ -82,8 +82,13 @@ Task<std::string> HashedSource::Read() {
   co_return piece;
 }
 
-Task<std::string> HashedSource::DigestWith(std::string request) {
+Task<> HashedSource::Drain() {
   while (!ended_) DSEC_CO_TRY(co_await Read());
+  co_return Ok();
+}
+
+Task<std::string> HashedSource::DigestWith(std::string request) {
+  DSEC_CO_TRY(co_await Drain());
   hash_.Update(request);
   co_return Hex(hash_.Finish());
 }

@@ -70,6 +70,7 @@ class HashedSource : public ByteSource {
   // Whether it has any bytes. Before all else, if at all.
   Task<bool> Any();
   Task<std::string> Read() override;
+  Task<> Drain();
   // Reads what is left, and hashes `request` with it. Once.
   Task<std::string> DigestWith(std::string request);
 

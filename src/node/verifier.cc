@@ -195,6 +195,8 @@ Task<Verdict> Verifier::Examine(Use box, Caller caller, const VerifySpec& spec,
     if (verdict.error().code == Code::kSandboxLost) verdict.error().code = Code::kUnavailable;
     co_return verdict;
   }
+  // Tests that break off are the caller's error, though they too could not be placed.
+  DSEC_CO_TRY(co_await tests.Drain());
   verdict->detail = Masked(verdict->detail, *secrets);
   for (const auto& [name, value] : std::exchange(verdict->rewards, {})) {
     verdict->rewards[Masked(name, *secrets)] = value;

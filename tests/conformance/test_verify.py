@@ -1,6 +1,7 @@
 """Grading as a whole: where it runs, what it leaves, and how it meets bad input and repeats."""
 
 import io
+import json
 import os
 import secrets
 import shutil
@@ -177,12 +178,17 @@ def test_a_lost_answer_is_fetched_again(connect, server, box, tmp_path):
     assert verdict.reward == 1
 
 
-def test_tests_that_break_off_leave_no_verdict(server, box):
+@pytest.mark.parametrize("service", [{}, {"start": "sleep 99"}], ids=["alone", "beside_a_service"])
+def test_tests_that_break_off_leave_no_verdict(server, box, service):
+    request = json.dumps({"op_id": "half", "command": "true", **service})
     with Api(server) as api:
         api.connection.putrequest("POST", f"/v1/sandboxes/{box.id}/verify")
         for name, value in {**api.headers, "Content-Length": "100000"}.items():
             api.connection.putheader(name, value)
-        api.connection.endheaders(b'{"op_id": "half", "command": "true"}\n' + bytes(100))
+        api.connection.endheaders(request.encode() + b"\n" + bytes(100))
+        eventually(lambda: list(box.journal()), 20, "the grading to begin")
+    eventually(lambda: next(iter(box.journal())).status != "pending", 20, "the grading to fail")
+    assert box.info().verdict is None
     assert box.verify({"t": ""}, RANDOM, op_id="half").reward == 1
 
 
