@@ -186,8 +186,8 @@ def test_tests_that_break_off_leave_no_verdict(server, box, service):
         for name, value in {**api.headers, "Content-Length": "100000"}.items():
             api.connection.putheader(name, value)
         api.connection.endheaders(request.encode() + b"\n" + bytes(100))
-        eventually(lambda: list(box.journal()), 20, "the grading to begin")
-    eventually(lambda: next(iter(box.journal())).status != "pending", 20, "the grading to fail")
+        eventually(box.journal, 20, "the grading to begin")
+    eventually(lambda: box.journal()[0].status != "pending", 20, "the grading to fail")
     assert box.info().verdict is None
     assert box.verify({"t": ""}, RANDOM, op_id="half").reward == 1
 
