@@ -62,8 +62,11 @@ Result<> Sandboxes::RecoverDrafts() {
   DSEC_LET(const auto ids, ListDir(AT_FDCWD, DraftPath("")));
   for (const std::string& id : ids) {
     const std::string draft = DraftPath(id);
-    DSEC_TRY(live_.contains(id) ? Sys(rename(draft.c_str(), JournalPath(id).c_str()), "move", draft)
-                                : RemoveTree(AT_FDCWD, draft));
+    const std::string journal = JournalPath(id);
+    // A write that failed can leave an empty draft beside the journal that began later.
+    const bool wanted = live_.contains(id) && access(journal.c_str(), F_OK) != 0;
+    DSEC_TRY(wanted ? Sys(rename(draft.c_str(), journal.c_str()), "move", draft)
+                    : RemoveTree(AT_FDCWD, draft));
   }
   return {};
 }

@@ -103,3 +103,15 @@ def test_a_resume_on_a_full_disk_outlasts_the_server(server, client):
     used.pause()
     server.restart()
     assert (member.state, used.state) == ("running", "paused")
+
+
+def test_an_empty_draft_does_not_replace_a_journal(server, client):
+    """A create's first write to its journal leaves one if it fails."""
+    box = client.create("busybox")
+    box.exec("echo ran >>/runs", op_id="once")
+    server.kill()
+    (server.data_dir / "starting" / box.id).touch()
+    server.start()
+    box.exec("echo ran >>/runs", op_id="once")
+    assert output(box, "cat /runs").split() == ["ran"]
+    assert os.listdir(server.data_dir / "starting") == []

@@ -11,6 +11,7 @@
 #include "backend/container/container_backend.h"
 #include "backend/container/denials.h"
 #include "backend/container/host_memory.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -53,12 +54,22 @@ Result<std::optional<CgroupPaths>> RecordedCgroups(const std::string& data_dir) 
   return CgroupsInFile(data_dir + kCgroupRecord);
 }
 
+// Dying processes still hold the old pool's space, which the next pool's size is to count as free.
+void AwaitEmpty(const std::string& group) {
+  const double deadline = SteadyTime() + 3;
+  while (SteadyTime() < deadline &&
+         jail::Get(group, "cgroup.events").value_or("").find("populated 1") != std::string::npos) {
+    usleep(5000);
+  }
+}
+
 // Kills all cells and forgets them, but for their cgroups, which take far longer to remove.
 Result<> Retire(const std::string& data_dir) {
   DSEC_LET(const std::optional<CgroupPaths> recorded, RecordedCgroups(data_dir));
   if (recorded) {
     const Result<> killed = jail::Set(recorded->unified, "cgroup.kill", 1);
     if (!killed && !jail::Missing(killed)) return killed;
+    AwaitEmpty(recorded->unified);
   }
   DSEC_TRY(RestoreHostMemory(data_dir));
   for (const char* name : {kSockets, kTallies, kPoolFile}) {
