@@ -71,8 +71,7 @@ Result<Fd> OpenRegular(const std::string& path, int flags) {
 }
 
 // Reads a file a piece at a time, and sends each. A large one passes through a pipe, which takes
-// its pages without a copy and says how many bytes they hold. Some in /proc cannot, and have no
-// size.
+// its pages without a copy and says how many bytes they hold. Some file systems cannot.
 class Pieces {
  public:
   Pieces(Fd file, off_t size) : file_(std::move(file)) {
@@ -82,14 +81,15 @@ class Pieces {
 
   // Returns the piece's size, which is 0 at the end.
   Result<size_t> Read() {
-    if (!pipe_.writer) {
-      DSEC_LET(bytes_, ReadUpTo(file_.Get(), wire::kChunkSize));
-      return bytes_.size();
+    if (pipe_.writer) {
+      const ssize_t size = TEMP_FAILURE_RETRY(
+          splice(file_.Get(), nullptr, pipe_.writer.Get(), nullptr, wire::kChunkSize, 0));
+      if (size >= 0) return size;
+      if (errno != EINVAL) return SystemFailure("read");
+      pipe_ = Pipe();
     }
-    const ssize_t size = TEMP_FAILURE_RETRY(
-        splice(file_.Get(), nullptr, pipe_.writer.Get(), nullptr, wire::kChunkSize, 0));
-    DSEC_TRY(Sys(size, "read"));
-    return size;
+    DSEC_LET(bytes_, ReadUpTo(file_.Get(), wire::kChunkSize));
+    return bytes_.size();
   }
 
   void Send(size_t size, Connection& connection) const {
