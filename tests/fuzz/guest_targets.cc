@@ -13,6 +13,7 @@
 #include "machine/mux.h"
 #include "node/journal_file.h"
 #include "target.h"
+#include "wire/bulk.h"
 
 namespace dsec::fuzz {
 namespace {
@@ -21,22 +22,53 @@ using wire::Kind;
 using wire::Tag;
 
 // Those before the first failure, and whether there was one.
-std::pair<std::vector<std::string>, bool> MessagesIn(const Pieces& pieces) {
-  constexpr size_t kLargest = 1024;
-  MessageReader reader(kLargest);
+std::pair<std::vector<std::string>, bool> MessagesIn(const Pieces& pieces, size_t largest = 1024) {
+  MessageReader reader(largest);
   std::vector<std::string> messages;
   for (const std::string_view piece : pieces) {
     reader.Feed(piece);
     for (auto next = reader.Next(); !next || *next; next = reader.Next()) {
       if (!next) return {messages, true};
       messages.push_back((*next)->Bytes());
-      Require(messages.back().size() <= kLargest, "no message is past the limit");
+      Require(messages.back().size() <= largest, "no message is past the limit");
     }
   }
   return {messages, false};
 }
 
+// The same, as a node receives them.
+std::pair<std::vector<std::string>, bool> ReceivedIn(const Pieces& pieces, size_t largest) {
+  wire::Inbox inbox(largest);
+  std::vector<std::string> messages;
+  for (std::string_view piece : pieces) {
+    while (!piece.empty()) {
+      const std::span<char> room = inbox.Room();
+      const size_t count = piece.copy(room.data(), room.size());
+      Require(count > 0, "there is room");
+      piece.remove_prefix(count);
+      inbox.Received(count);
+      for (auto next = inbox.Next(); !next || *next; next = inbox.Next()) {
+        if (!next) return {messages, true};
+        messages.push_back((*next)->Bytes());
+      }
+    }
+  }
+  return {messages, false};
+}
+
+// A large message, which is received in place, stands between two copies of the input.
+void CheckInbox(std::string_view input) {
+  constexpr size_t kLarge = 40'000;
+  const std::string large = wire::DataHead(kLarge) + std::string(kLarge, 'x');
+  const Pieces small = InPieces(input);
+  Pieces pieces = small;
+  pieces.push_back(large);
+  pieces.insert(pieces.end(), small.begin(), small.end());
+  Require(ReceivedIn(pieces, 2 * kLarge) == MessagesIn(pieces, 2 * kLarge), "both readers agree");
+}
+
 void CheckMessages(std::string_view input) {
+  CheckInbox(input);
   const auto read = MessagesIn(AtOnce(input));
   Require(read == MessagesIn(InPieces(input)), "the pieces do not matter");
   for (const std::string& bytes : read.first) {
