@@ -267,7 +267,8 @@ class Carrier {
     struct stat status{};
     status.st_atim.tv_sec = status.st_mtim.tv_sec = std::time(nullptr);
     std::string reached;
-    for (const std::string_view name : Split(Above(path), '/')) {
+    const std::string parent = Above(path);
+    for (const std::string_view name : Split(parent, '/')) {
       reached = Beneath(reached, name);
       if (writer_.Has(reached)) continue;
       DSEC_LET(const Entry clean, clean_.Find(reached));
