@@ -1,9 +1,12 @@
 #!/bin/bash
 # fuzz.sh [NAME|all] [SECONDS]: runs libFuzzer on one target of tests/fuzz, or on each in turn.
+# With 0 seconds it only replays the seeds, the findings and the corpus.
 source "$(dirname "$0")/common.sh"
 
 wanted=${1:-all} seconds=${2:-30}
-[[ $seconds =~ ^[1-9][0-9]*$ ]] || die "SECONDS must be a whole number above 0, not '$seconds'"
+[[ $seconds =~ ^(0|[1-9][0-9]*)$ ]] || die "SECONDS must be a whole number, not '$seconds'"
+length=-max_total_time=$seconds
+((seconds > 0)) || length=-runs=0
 
 bash scripts/install.sh build fuzz
 say "Building the targets"
@@ -25,7 +28,7 @@ for name in $names; do
   find tests/fuzz/findings -name "$name-*" -exec cp -t "build/fuzz/corpus/$name" {} +
   # Some targets mount a file system of their own.
   if as_root env "${sanitizers[@]}" DSEC_FUZZ_TARGET="$name" build/fuzz/dsec-fuzz \
-    -max_total_time="$seconds" -max_len=4096 -timeout=20 -print_final_stats=1 -print_funcs=0 \
+    "$length" -max_len=4096 -timeout=20 -print_final_stats=1 -print_funcs=0 \
     -artifact_prefix="build/fuzz/findings/$name-" "build/fuzz/corpus/$name" &>"$log"; then
     printf '%-14s %s\n' "$name" "$(grep '^Done ' "$log")"
   else

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 bash scripts/install.sh build run test shells browser package
-(($# > 0)) || bash scripts/install.sh lint vm
+(($# > 0)) || bash scripts/install.sh lint vm fuzz
 bash scripts/tools.sh
 bash scripts/venv.sh
 # These mostly wait for the mirror and the disk.
@@ -43,9 +43,13 @@ stage() {
 }
 
 trap 'exit 130' INT
-# Tests leave the processors idle much of the time, and lint takes only that.
-stage lint env --default-signal nice -n 19 bash scripts/lint.sh &>"$reports/lint.log" &
-lint=$!
+# Tests leave the processors idle much of the time, and these take only that.
+gently=(env --default-signal nice -n 19 bash)
+{
+  stage lint "${gently[@]}" scripts/lint.sh
+  stage parsers "${gently[@]}" scripts/fuzz.sh all 0
+} &>"$reports/background.log" &
+background=$!
 GTEST_OUTPUT=xml:$reports/ stage ctest as_root ctest --preset release --no-tests=error --timeout 600
 # ctest's logs are root's now, and would stop an ordinary user's next run.
 as_root rm -rf build/Testing
@@ -53,7 +57,7 @@ stage pytest as_root build/venv/bin/pytest --junit-xml="$reports/pytest.xml"
 stage demo bash scripts/demo.sh
 stage vm bash scripts/vm.sh
 [[ -z ${CI:-} ]] || stage skips build/venv/bin/python scripts/skips.py "$reports"
-wait "$lint"
+wait "$background"
 
-cat "$reports/lint.log" - "$reports/summary" <<<""
+cat "$reports/background.log" - "$reports/summary" <<<""
 ! grep -q FAILED "$reports/summary" || die "a stage failed"
