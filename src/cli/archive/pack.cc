@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/tar_output.h"
 
 namespace dsec::cli {
 namespace {
@@ -39,36 +40,27 @@ class Packer {
     device_ = status.st_dev;
     const int omitted = whole_ ? 0 : ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL;
     archive_read_disk_set_behavior(disk_.get(), omitted | ARCHIVE_READDISK_NO_FFLAGS);
-    archive_write_set_format_pax_restricted(tar_.get());
-    archive_write_set_bytes_per_block(tar_.get(), 0);
+    archive_write_set_format_pax_restricted(tar_.Get());
+    archive_write_set_bytes_per_block(tar_.Get(), 0);
     // Names are bytes, whatever the locale.
     DSEC_TRY(
-        Check(tar_.get(), archive_write_set_options(tar_.get(), "hdrcharset=BINARY"), folder_));
-    DSEC_TRY(Check(tar_.get(), archive_write_open(tar_.get(), this, nullptr, Collect, nullptr),
-                   folder_));
+        Check(tar_.Get(), archive_write_set_options(tar_.Get(), "hdrcharset=BINARY"), folder_));
+    DSEC_TRY(Check(tar_.Get(), tar_.Open(), folder_));
     for (const auto& [name, contents] : filter_.added) DSEC_TRY(AddFile(name, contents));
     return whole_ ? AddEntry(".") : Descend(".");
   }
 
   Result<std::string> Read() {
-    while (output_.size() < kPiece && !closed_) DSEC_TRY(Step());
-    return std::exchange(output_, {});
+    while (tar_.Gathered() < kPiece && !closed_) DSEC_TRY(Step());
+    return tar_.Take();
   }
-
-  // Otherwise libarchive pads an unfinished entry to its full size, in memory.
-  ~Packer() { archive_write_fail(tar_.get()); }
 
  private:
-  static la_ssize_t Collect(archive* /*tar*/, void* self, const void* bytes, size_t size) {
-    static_cast<Packer*>(self)->output_.append(static_cast<const char*>(bytes), size);
-    return static_cast<la_ssize_t>(size);
-  }
-
   Result<> Step() {
     if (left_ > 0) return AddContent();
     if (pending_.empty()) {
       closed_ = true;
-      return Check(tar_.get(), archive_write_close(tar_.get()), folder_);
+      return Check(tar_.Get(), archive_write_close(tar_.Get()), folder_);
     }
     const std::string name = std::move(pending_.back());
     pending_.pop_back();
@@ -112,8 +104,8 @@ class Packer {
     archive_entry_copy_pathname(entry.get(), name.c_str());
     archive_entry_set_mode(entry.get(), S_IFREG | 0644);
     archive_entry_set_size(entry.get(), static_cast<int64_t>(contents.size()));
-    DSEC_TRY(Check(tar_.get(), archive_write_header(tar_.get(), entry.get()), name));
-    return Check(tar_.get(), archive_write_data(tar_.get(), contents.data(), contents.size()),
+    DSEC_TRY(Check(tar_.Get(), archive_write_header(tar_.Get(), entry.get()), name));
+    return Check(tar_.Get(), archive_write_data(tar_.Get(), contents.data(), contents.size()),
                  name);
   }
 
@@ -135,7 +127,7 @@ class Packer {
     }
     size_ = left_;
     archive_entry_set_size(entry.get(), size_);
-    return Check(tar_.get(), archive_write_header(tar_.get(), entry.get()), path_);
+    return Check(tar_.Get(), archive_write_header(tar_.Get(), entry.get()), path_);
   }
 
   Result<> AddContent() {
@@ -144,7 +136,7 @@ class Packer {
     if (!piece) return Fail(path_, piece.error());
     if (piece->empty()) return Fail(Code::kConflict, path_ + " shrank while it was being read");
     left_ -= static_cast<int64_t>(piece->size());
-    return Check(tar_.get(), archive_write_data(tar_.get(), piece->data(), piece->size()), path_);
+    return Check(tar_.Get(), archive_write_data(tar_.Get(), piece->data(), piece->size()), path_);
   }
 
   std::string folder_;
@@ -154,7 +146,6 @@ class Packer {
   dev_t device_ = 0;
   std::vector<std::string> pending_;  // Names yet to be added, the next one last.
   std::map<std::pair<dev_t, ino_t>, std::string> links_;
-  std::string output_;
   bool closed_ = false;
 
   // The entry being added.
@@ -164,7 +155,7 @@ class Packer {
   int64_t left_ = 0;
 
   Archive disk_{archive_read_disk_new(), archive_read_free};
-  Archive tar_{archive_write_new(), archive_write_free};
+  TarOutput tar_;
 };
 
 }  // namespace

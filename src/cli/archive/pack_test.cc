@@ -1,6 +1,7 @@
 #include "cli/archive/pack.h"
 
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <sys/stat.h>
 
 #include "cli/archive/scratch_test.h"
@@ -33,6 +34,20 @@ TEST_F(PackTest, AFolderComesBackAsItWas) {
   EXPECT_EQ(status.st_nlink, 2);
   EXPECT_EQ(status.st_mode, S_IFREG | 0700);
   EXPECT_THAT(Skipped(), ElementsAre(HasSubstr("source/pipe")));
+}
+
+TEST_F(PackTest, OneThatIsDroppedHalfwayIsNotPaddedAndLeaksNothing) {
+  ASSERT_TRUE(WriteFile(AT_FDCWD, Path("target/large"), ""));
+  ASSERT_EQ(truncate(Path("target/large").c_str(), 1 << 30), 0);
+  const auto heap_after = [this](int drops) {
+    for (int i = 0; i < drops; ++i) {
+      const Reader tar = *PackFolder(Path("target"), Packing::kFiles, NoteSkipped());
+      EXPECT_TRUE(tar());
+    }
+    return mallinfo2().uordblks;
+  };
+  const size_t before = heap_after(20);
+  EXPECT_LT(heap_after(200), before + 4000);
 }
 
 TEST_F(PackTest, AFileThatShrinksIsAnError) {

@@ -163,40 +163,30 @@ class TarReader {
   std::unique_ptr<archive, int (*)(archive*)> tar_{archive_read_new(), archive_read_free};
 };
 
-la_ssize_t AppendTo(archive* /*tar*/, void* output, const void* bytes, size_t size) {
-  static_cast<std::string*>(output)->append(static_cast<const char*>(bytes), size);
-  return static_cast<la_ssize_t>(size);
-}
-
 }  // namespace
 
 Result<std::optional<Tree>> ReadTar(Content tar, Spool& spool) {
   return TarReader(tar, spool).Read();
 }
 
-TarWriter::TarWriter(const Tree& layer)
-    : layer_(layer), next_(layer.begin()), tar_(archive_write_new(), [](archive* tar) {
-        // Else it would pad a half-written file to its full size.
-        archive_write_fail(tar);
-        return archive_write_free(tar);
-      }) {}
+TarWriter::TarWriter(const Tree& layer) : layer_(layer), next_(layer.begin()) {}
 
 Result<std::string> TarWriter::Next() {
-  while (!ended_ && output_.size() < kPieceSize) DSEC_TRY(Advance());
-  return std::exchange(output_, {});
+  while (!ended_ && tar_.Gathered() < kPieceSize) DSEC_TRY(Advance());
+  return tar_.Take();
 }
 
 Result<> TarWriter::Advance() {
   if (!std::exchange(started_, true)) {
-    archive_write_set_format_pax(tar_.get());
-    if (archive_write_open(tar_.get(), &output_, nullptr, AppendTo, nullptr) != ARCHIVE_OK) {
+    archive_write_set_format_pax(tar_.Get());
+    if (tar_.Open() != ARCHIVE_OK) {
       return Complaint();
     }
     return WriteHeader(".", {.xattrs = {{"trusted.dsec.form", "overlay"}}});
   }
   if (unwritten_.size > 0) {
     DSEC_LET(const std::string bytes, TakeBytes(unwritten_, kPieceSize));
-    if (archive_write_data(tar_.get(), bytes.data(), bytes.size()) < 0) return Complaint();
+    if (archive_write_data(tar_.Get(), bytes.data(), bytes.size()) < 0) return Complaint();
     return {};
   }
   if (next_ != layer_.end()) {
@@ -204,7 +194,7 @@ Result<> TarWriter::Advance() {
     return WriteHeader(path, entry);
   }
   ended_ = true;
-  if (archive_write_close(tar_.get()) != ARCHIVE_OK) return Complaint();
+  if (archive_write_close(tar_.Get()) != ARCHIVE_OK) return Complaint();
   return {};
 }
 
@@ -231,12 +221,12 @@ Result<> TarWriter::WriteHeader(const std::string& path, const Entry& entry) {
     }
   }
   archive_entry_set_size(header, unwritten_.size);
-  if (archive_write_header(tar_.get(), header) >= ARCHIVE_WARN) return {};
-  return Fail(Code::kBuildFailed, "\"" + path + "\": " + OrEmpty(archive_error_string(tar_.get())));
+  if (archive_write_header(tar_.Get(), header) >= ARCHIVE_WARN) return {};
+  return Fail(Code::kBuildFailed, "\"" + path + "\": " + OrEmpty(archive_error_string(tar_.Get())));
 }
 
 Failure TarWriter::Complaint() const {
-  return Fail(Code::kInternal, "write a tar: " + OrEmpty(archive_error_string(tar_.get())));
+  return Fail(Code::kInternal, "write a tar: " + OrEmpty(archive_error_string(tar_.Get())));
 }
 
 }  // namespace dsec::build

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "base/tar_output.h"
 #include "workflow/build/spool.h"
-
-struct archive;
 
 // Between trees and tars. All of it blocks.
 namespace dsec::build {
@@ -20,8 +18,6 @@ Result<std::optional<Tree>> ReadTar(Content tar, Spool& spool);
 class TarWriter {
  public:
   explicit TarWriter(const Tree& layer);
-  TarWriter(const TarWriter&) = delete;
-  TarWriter& operator=(const TarWriter&) = delete;
 
   // Empty at the end.
   Result<std::string> Next();
@@ -37,8 +33,7 @@ class TarWriter {
   std::map<std::pair<int, int64_t>, std::string> first_names_;  // Of hard-linked contents.
   bool started_ = false;
   bool ended_ = false;
-  std::string output_;
-  std::unique_ptr<archive, int (*)(archive*)> tar_;  // Last: freeing it writes to `output_`.
+  TarOutput tar_;
 };
 
 }  // namespace dsec::build

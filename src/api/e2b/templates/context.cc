@@ -5,6 +5,7 @@
 
 #include "api/e2b/templates/script.h"
 #include "base/files.h"
+#include "base/tar_output.h"
 
 namespace dsec::e2b::templates {
 namespace {
@@ -16,29 +17,19 @@ using Header = std::unique_ptr<archive_entry, void (*)(archive_entry*)>;
 
 std::string OrEmpty(const char* text) { return text != nullptr ? text : ""; }
 
-la_ssize_t AppendTo(archive* /*tar*/, void* output, const void* bytes, size_t size) {
-  static_cast<std::string*>(output)->append(static_cast<const char*>(bytes), size);
-  return static_cast<la_ssize_t>(size);
-}
-
-int Discard(archive* tar) {
-  archive_write_fail(tar);  // Else it would pad a half-written file to its full size.
-  return archive_write_free(tar);
-}
-
 // Only renames: the builder checks the paths and the sizes, and no entry touches a file system.
 class Context : public ByteSource {
  public:
   Context(std::string dockerfile, Files files, Workers& workers)
       : dockerfile_(std::move(dockerfile)), files_(std::move(files)), workers_(workers) {
-    archive_write_set_format_pax(out_.get());
-    archive_write_open(out_.get(), &output_, nullptr, AppendTo, nullptr);
+    archive_write_set_format_pax(out_.Get());
+    out_.Open();
   }
 
   Task<std::string> Read() override {
     const auto next = [this]() -> Result<std::string> {
-      while (!ended_ && output_.size() < kPieceSize) DSEC_TRY(Advance());
-      return std::exchange(output_, {});
+      while (!ended_ && out_.Gathered() < kPieceSize) DSEC_TRY(Advance());
+      return out_.Take();
     };
     co_return co_await workers_.Run(next);
   }
@@ -88,15 +79,15 @@ class Context : public ByteSource {
     const la_ssize_t count = archive_read_data(in_.get(), buffer_.data(), buffer_.size());
     if (count <= 0) return Damaged();
     unread_ -= count;
-    return Written(archive_write_data(out_.get(), buffer_.data(), count) >= 0);
+    return Written(archive_write_data(out_.Get(), buffer_.data(), count) >= 0);
   }
 
   // Last, so that no upload replaces it through a link.
   Result<> Finish() {
     ended_ = true;
     DSEC_TRY(WriteHeader(NewHeader("Dockerfile", AE_IFREG | 0644, std::ssize(dockerfile_))));
-    return Written(archive_write_data(out_.get(), dockerfile_.data(), dockerfile_.size()) >= 0 &&
-                   archive_write_close(out_.get()) == ARCHIVE_OK);
+    return Written(archive_write_data(out_.Get(), dockerfile_.data(), dockerfile_.size()) >= 0 &&
+                   archive_write_close(out_.Get()) == ARCHIVE_OK);
   }
 
   static Header NewHeader(const std::string& path, mode_t mode, int64_t size) {
@@ -108,14 +99,14 @@ class Context : public ByteSource {
   }
 
   Result<> WriteHeader(const Header& header) {
-    if (archive_write_header(out_.get(), header.get()) >= ARCHIVE_WARN) return {};
+    if (archive_write_header(out_.Get(), header.get()) >= ARCHIVE_WARN) return {};
     return Fail(Code::kInvalidArgument,
-                "an upload cannot be used: " + OrEmpty(archive_error_string(out_.get())));
+                "an upload cannot be used: " + OrEmpty(archive_error_string(out_.Get())));
   }
 
   Result<> Written(bool well) const {
     if (well) return {};
-    return Fail(Code::kInternal, "write a tar: " + OrEmpty(archive_error_string(out_.get())));
+    return Fail(Code::kInternal, "write a tar: " + OrEmpty(archive_error_string(out_.Get())));
   }
 
   Failure Damaged() const {
@@ -134,8 +125,7 @@ class Context : public ByteSource {
   int64_t unread_ = 0;
   bool ended_ = false;
   std::string buffer_;
-  std::string output_;
-  Archive out_{archive_write_new(), Discard};  // Last: freeing it writes to `output_`.
+  TarOutput out_;
 };
 
 }  // namespace
