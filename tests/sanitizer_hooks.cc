@@ -14,6 +14,9 @@ const char* __tsan_default_options() {
   return DSEC_SHARED_OPTIONS "second_deadlock_stack=1 exitcode=0";
 }
 
+// FUSE's threads have a table of descriptors of their own, and TSan goes by the number alone.
+const char* __tsan_default_suppressions() { return "called_from_lib:libfuse3.so\n"; }
+
 [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 [[noreturn]] void __real__Exit(int status);
 
