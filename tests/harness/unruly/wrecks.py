@@ -78,7 +78,11 @@ class Wreck:
         return verdict.status, verdict.reward, verdict.detail
 
     def _grade_work(self, agent):
-        same(self._grade(agent, take=[WORK]), ("graded", self.keeps_work, ""), "its work's verdict")
+        *verdict, detail = self._grade(agent, take=[WORK])
+        # A machine's changes are all read, whatever is taken.
+        unread = self.too_deep_to_pack and agent.emulated
+        expected = ["missing", None] if unread else ["graded", self.keeps_work]
+        same(verdict, expected, f"its work's verdict ({detail})")
 
     def _grade_all(self, agent):
         *verdict, detail = self._grade(agent, mode="files")
