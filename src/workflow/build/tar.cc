@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <memory>
 
 #include "base/text.h"
 #include "workflow/build/paths.h"
