@@ -10,6 +10,7 @@ import pytest
 from cli_driver import Cli, cli_fixture  # noqa: F401
 from harness import ExternalServer, eventually
 from harness.api import Api
+from harness.sanitizers import skip_if_sanitized
 from test_cli_completion import shell_on_terminal
 from top_driver import ENTER, LEAVE, Top, watching
 
@@ -96,6 +97,8 @@ def test_it_follows_resizes_and_scrolls(cli, trio):
     [("\x03", 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGABRT, -6)],
 )
 def test_the_terminal_is_restored(cli, ending, status):
+    if ending == signal.SIGABRT:
+        skip_if_sanitized("a sanitizer reports every abort")
     with watching(cli) as top:
         assert not top.restored()
         resource.prlimit(top.process.pid, resource.RLIMIT_CORE, (0, 0))
