@@ -102,20 +102,20 @@ def cgroup_members(top: Path) -> set[int]:
     return pids
 
 
-def descriptors(pids: Iterable[int]) -> int:
+def _entries(pids: Iterable[int], folder: str) -> int:
     total = 0
     for pid in pids:
         with contextlib.suppress(OSError):
-            total += len(os.listdir(f"/proc/{pid}/fd"))
+            total += len(os.listdir(f"/proc/{pid}/{folder}"))
     return total
+
+
+def descriptors(pids: Iterable[int]) -> int:
+    return _entries(pids, "fd")
 
 
 def threads(pids: Iterable[int]) -> int:
-    total = 0
-    for pid in pids:
-        with contextlib.suppress(OSError):
-            total += len(os.listdir(f"/proc/{pid}/task"))
-    return total
+    return _entries(pids, "task")
 
 
 def mounts(pids: Iterable[int]) -> int:
