@@ -27,4 +27,12 @@ int64_t NumberIn(const std::string& group, std::string_view file) {
   return ParseInt(Trim(Get(group, file).value_or(""))).value_or(0);
 }
 
+bool HasProcesses(const std::string& group) {
+  const auto events = Get(group, "cgroup.events");
+  // Running out of descriptors must not pass for a dead sandbox.
+  if (!events)
+    return events.error().system_error != ENOENT && events.error().system_error != ENODEV;
+  return NumberAfter(*events, "populated") == 1;
+}
+
 }  // namespace dsec::jail

@@ -27,14 +27,6 @@ CgroupPaths CellIn(const CgroupPaths& root, const std::string& cell) {
   return root.Child(cell.ends_with(kLatencySuffix) ? kLatency : kBestEffort).Child(cell);
 }
 
-bool HasProcesses(const std::string& group) {
-  const auto events = Get(group, "cgroup.events");
-  // Running out of descriptors must not pass for a dead sandbox.
-  if (!events)
-    return events.error().system_error != ENOENT && events.error().system_error != ENODEV;
-  return NumberAfter(*events, "populated") == 1;
-}
-
 Result<> HandDown(const std::string& group) {
   return Set(group, "cgroup.subtree_control", "+cpu +memory +pids");
 }

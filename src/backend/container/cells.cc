@@ -57,10 +57,7 @@ Result<std::optional<CgroupPaths>> RecordedCgroups(const std::string& data_dir) 
 // Dying processes still hold the old pool's space, which the next pool's size is to count as free.
 void AwaitEmpty(const std::string& group) {
   const double deadline = SteadyTime() + 3;
-  while (SteadyTime() < deadline &&
-         jail::Get(group, "cgroup.events").value_or("").find("populated 1") != std::string::npos) {
-    usleep(5000);
-  }
+  while (SteadyTime() < deadline && jail::HasProcesses(group)) usleep(5000);
 }
 
 // Kills all cells and forgets them, but for their cgroups, which take far longer to remove.
