@@ -112,18 +112,41 @@ std::vector<int64_t> Message::Ints(Symbol tag) const {
   return numbers;
 }
 
+void MessageReader::DropRead() {
+  bytes_.erase(0, start_);
+  end_ -= std::exchange(start_, 0);
+}
+
 void MessageReader::Feed(std::string_view bytes) {
-  buffer_.erase(0, std::exchange(start_, 0));
-  buffer_.append(bytes);
+  DropRead();
+  bytes_.resize(end_);
+  bytes_.append(bytes);
+  end_ = bytes_.size();
+}
+
+std::span<char> MessageReader::Room() {
+  constexpr size_t kSmallRead = 4096;
+  const size_t size = Message::SizeOf(Unread()).value_or(0);
+  DropRead();
+  const bool large = size > kSmallRead && size > end_ && size <= max_size_;
+  bytes_.resize(large ? size : end_ + kSmallRead);
+  return std::span(bytes_).subspan(end_);
 }
 
 Result<std::optional<Message>> MessageReader::Next() {
-  const std::string_view rest = std::string_view(buffer_).substr(start_);
-  const std::optional<size_t> size = Message::SizeOf(rest);
+  const std::string_view unread = Unread();
+  const std::optional<size_t> size = Message::SizeOf(unread);
   if (size > max_size_) return Fail(Code::kInternal, "oversized message");
-  if (!size || *size > rest.size()) return std::optional<Message>();
-  start_ += *size;
-  DSEC_LET(Message message, Message::Parse(std::string(rest.substr(0, *size))));
+  if (!size || *size > unread.size()) return std::optional<Message>();
+  std::string bytes;
+  if (*size == bytes_.size()) {
+    bytes.swap(bytes_);
+    end_ = 0;
+  } else {
+    bytes = unread.substr(0, *size);
+    start_ += *size;
+  }
+  DSEC_LET(Message message, Message::Parse(std::move(bytes)));
   return std::optional(std::move(message));
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -74,13 +75,21 @@ class MessageReader {
   explicit MessageReader(size_t max_size) : max_size_(max_size) {}
 
   void Feed(std::string_view bytes);
-  // Empty until a whole message has been fed.
+  // In place of Feed, so that a large message is received where it will stay. The room is never
+  // empty, and lasts until the next call.
+  std::span<char> Room();
+  void Received(size_t count) { end_ += count; }
+  // Empty until a whole message has arrived.
   Result<std::optional<Message>> Next();
 
  private:
+  std::string_view Unread() const { return std::string_view(bytes_).substr(start_, end_ - start_); }
+  void DropRead();
+
   size_t max_size_;
-  std::string buffer_;
+  std::string bytes_;
   size_t start_ = 0;
+  size_t end_ = 0;
 };
 
 }  // namespace dsec

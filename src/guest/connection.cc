@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "wire/bulk.h"
+
 namespace dsec::guest {
 
 std::span<char> Scratch() {

@@ -7,7 +7,6 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "guest/poller.h"
-#include "wire/bulk.h"
 #include "wire/protocol.h"
 
 namespace dsec::guest {
@@ -48,7 +47,7 @@ class Connection {
   void Receive();
 
   Fd socket_;
-  wire::Inbox inbox_{1U << 30};
+  MessageReader inbox_{1U << 30};
   std::deque<std::string> outgoing_;
   size_t sent_ = 0;  // Of the first in the queue.
 };

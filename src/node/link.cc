@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/clock.h"
+#include "wire/bulk.h"
 
 namespace dsec::node {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "model/byte_source.h"
 #include "node/sandbox.h"
-#include "wire/bulk.h"
 #include "wire/protocol.h"
 
 namespace dsec::node {
@@ -66,7 +65,7 @@ class Link {
   const std::function<bool()>* caller_gone_ = nullptr;
   bool starts_ = false;
   bool freezes_ = false;  // A pause holds its answer up.
-  wire::Inbox inbox_;
+  MessageReader inbox_;
 };
 
 Failure Silent(double seconds);

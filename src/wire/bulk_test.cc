@@ -12,7 +12,7 @@ namespace {
 
 // Takes the messages out only after every `receipts`, as a reader that is held back would.
 std::vector<std::string> Cut(std::string_view stream, size_t most, int receipts) {
-  Inbox inbox(1 << 20);
+  MessageReader inbox(1 << 20);
   std::vector<std::string> contents;
   for (int count = 1; !stream.empty(); ++count) {
     const std::span<char> room = inbox.Room();
@@ -27,7 +27,7 @@ std::vector<std::string> Cut(std::string_view stream, size_t most, int receipts)
   return contents;
 }
 
-TEST(InboxTest, GivesTheSameMessagesHoweverTheyArrive) {
+TEST(ReceivingInPlace, GivesTheSameMessagesHoweverTheyArrive) {
   std::vector<std::string> contents;
   std::string stream;
   for (const size_t size : {4086, 0, 1, 70000, 70000, 4085, 4087, 3, 9000}) {
@@ -40,8 +40,8 @@ TEST(InboxTest, GivesTheSameMessagesHoweverTheyArrive) {
   }
 }
 
-TEST(InboxTest, MakesNoRoomForAnOversizedMessage) {
-  Inbox inbox(1 << 20);
+TEST(ReceivingInPlace, MakesNoRoomForAnOversizedMessage) {
+  MessageReader inbox(1 << 20);
   const std::string head = DataHead(1 << 30);
   inbox.Received(head.copy(inbox.Room().data(), head.size()));
   EXPECT_LT(inbox.Room().size(), 1U << 20);

@@ -38,7 +38,7 @@ std::pair<std::vector<std::string>, bool> MessagesIn(const Pieces& pieces, size_
 
 // The same, as a node receives them.
 std::pair<std::vector<std::string>, bool> ReceivedIn(const Pieces& pieces, size_t largest) {
-  wire::Inbox inbox(largest);
+  MessageReader inbox(largest);
   std::vector<std::string> messages;
   for (std::string_view piece : pieces) {
     while (!piece.empty()) {
@@ -57,18 +57,18 @@ std::pair<std::vector<std::string>, bool> ReceivedIn(const Pieces& pieces, size_
 }
 
 // A large message, which is received in place, stands between two copies of the input.
-void CheckInbox(std::string_view input) {
+void CheckReceiving(std::string_view input) {
   constexpr size_t kLarge = 40'000;
   const std::string large = wire::DataHead(kLarge) + std::string(kLarge, 'x');
   const Pieces small = InPieces(input);
   Pieces pieces = small;
   pieces.push_back(large);
   pieces.insert(pieces.end(), small.begin(), small.end());
-  Require(ReceivedIn(pieces, 2 * kLarge) == MessagesIn(pieces, 2 * kLarge), "both readers agree");
+  Require(ReceivedIn(pieces, 2 * kLarge) == MessagesIn(pieces, 2 * kLarge), "both ways agree");
 }
 
 void CheckMessages(std::string_view input) {
-  CheckInbox(input);
+  CheckReceiving(input);
   const auto read = MessagesIn(AtOnce(input));
   Require(read == MessagesIn(InPieces(input)), "the pieces do not matter");
   for (const std::string& bytes : read.first) {
