@@ -50,6 +50,13 @@ Result<Fd> OpenInRoot(int root, const std::string& path, int flags, mode_t mode)
   return SysFd(fd, "open", path);
 }
 
+Result<Fd> OpenBeneath(int root, const std::string& path, int flags) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_NOFOLLOW | O_CLOEXEC),
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+  const std::string name = path.empty() ? "." : path.substr(0, path.size() - path.ends_with('/'));
+  return SysFd(syscall(SYS_openat2, root, name.c_str(), &how, sizeof how), "open");
+}
+
 Result<> MakeDir(int dir, const std::string& path, mode_t mode) {
   if (mkdirat(dir, path.c_str(), mode) == 0) return {};
   const auto failure = SystemFailure("make the directory", path);

@@ -18,6 +18,8 @@ Result<Fd> OpenDir(int dir, const std::string& path);
 // The one way to open a path that someone else chose: `root` acts as "/" for it and for every link
 // on the way.
 Result<Fd> OpenInRoot(int root, const std::string& path, int flags, mode_t mode = 0);
+// Follows no link and enters no mount. An empty path is `root` itself.
+Result<Fd> OpenBeneath(int root, const std::string& path, int flags);
 
 // Succeeds if the directory is already there.
 Result<> MakeDir(int dir, const std::string& path, mode_t mode);

@@ -1,9 +1,7 @@
 #include "jail/tree_stream.h"
 
 #include <linux/limits.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -20,7 +18,7 @@ namespace {
 constexpr size_t kPieceSize = 256 << 10;
 
 // An entry is a kMake, a file's kBytes or a directory's entries, and then its kAttributes.
-enum class Item : uint8_t { kMake = 1, kBytes, kAttributes, kHardLink, kEnd };
+enum class Item : uint8_t { kMake = 1, kBytes, kAttributes, kHardLink, kEnd, kTooLong };
 enum class Detail : uint8_t {
   kPath,
   kMode,
@@ -34,12 +32,6 @@ enum class Detail : uint8_t {
 };
 
 Failure Malformed() { return Fail(Code::kInternal, "the stream of files is malformed"); }
-
-Result<Fd> OpenWithoutLinks(int root, const std::string& path, int flags) {
-  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC | O_NOFOLLOW),
-                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-  return SysFd(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how), "open", path);
-}
 
 class TreeWriter {
  public:
@@ -64,8 +56,13 @@ class TreeWriter {
   Result<> Queue(const std::string& directory) {
     DSEC_LET(const std::vector<std::string> names, ListDir(root_, directory));
     for (const std::string& name : names) {
-      todo_.emplace_back(directory == "." ? name : std::string(directory).append("/").append(name),
-                         false);
+      std::string path = directory == "." ? name : std::string(directory).append("/").append(name);
+      if (path.size() < PATH_MAX) {
+        todo_.emplace_back(std::move(path), false);
+      } else {
+        DSEC_TRY(
+            Put(Message(Item::kTooLong).Add(Detail::kPath, directory).Add(Detail::kName, name)));
+      }
     }
     return {};
   }
@@ -94,7 +91,7 @@ class TreeWriter {
   }
 
   Result<> Visit(const std::string& path, bool listed) {
-    DSEC_LET(const Fd file, OpenWithoutLinks(root_, path, O_PATH));
+    DSEC_LET(const Fd file, OpenBeneath(root_, path, O_PATH));
     struct stat status{};
     DSEC_TRY(Sys(fstat(file.Get(), &status), "examine", path));
     if (listed) return PutAttributes(path, file.Get(), status);
@@ -124,7 +121,7 @@ class TreeWriter {
       return Queue(path);
     }
     if (type == S_IFREG) {
-      DSEC_LET(const Fd content, OpenWithoutLinks(root_, path, O_RDONLY));
+      DSEC_LET(const Fd content, OpenBeneath(root_, path, O_RDONLY));
       DSEC_TRY(PutContent(content.Get(), status.st_size));
     }
     return PutAttributes(path, file.Get(), status);
@@ -166,12 +163,13 @@ class TreeReader {
     const std::string path = item.Text(Detail::kPath);
     if (!IsPlainPath(path)) return Malformed();
     if (item.Is(Item::kAttributes)) return Finish(path, item);
-    DSEC_LET(const Fd parent, OpenWithoutLinks(root_, ParentOf(path), O_PATH | O_DIRECTORY));
+    if (item.Is(Item::kTooLong)) return MakeStandIn(path, item.Text(Detail::kName));
+    DSEC_LET(const Fd parent, OpenBeneath(root_, ParentOf(path), O_PATH | O_DIRECTORY));
     const std::string name(Split(path, '/').back());
     if (item.Is(Item::kMake)) return Make(parent.Get(), name, item);
     const std::string first = item.Text(Detail::kTarget);
     if (!item.Is(Item::kHardLink) || !IsPlainPath(first)) return Malformed();
-    DSEC_LET(const Fd origin, OpenWithoutLinks(root_, first, O_PATH));
+    DSEC_LET(const Fd origin, OpenBeneath(root_, first, O_PATH));
     return Sys(linkat(origin.Get(), "", parent.Get(), name.c_str(), AT_EMPTY_PATH), "link", path);
   }
 
@@ -190,17 +188,24 @@ class TreeReader {
     return Sys(ftruncate(file_.Get(), item.Int(Detail::kOffset)), "size", name);
   }
 
+  // Whoever walks the copy then refuses this entry, and only if it is wanted.
+  Result<> MakeStandIn(const std::string& directory, const std::string& name) const {
+    if (!IsPlainPath(name) || name.find('/') != std::string::npos) return Malformed();
+    DSEC_LET(const Fd parent, OpenBeneath(root_, directory, O_PATH | O_DIRECTORY));
+    return Sys(mkdirat(parent.Get(), name.c_str(), 0700), "make", name);
+  }
+
   Result<> Finish(const std::string& path, const Message& item) const {
     const std::vector<int64_t> owner = item.Ints(Detail::kOwner);
     const std::vector<int64_t> time = item.Ints(Detail::kTime);
     const auto names = item.All(Detail::kName);
     const auto values = item.All(Detail::kValue);
     if (owner.size() != 2 || time.size() != 2 || names.size() != values.size()) return Malformed();
-    DSEC_LET(Fd file, OpenWithoutLinks(root_, path, O_PATH));
+    DSEC_LET(Fd file, OpenBeneath(root_, path, O_PATH));
     struct stat status{};
     DSEC_TRY(Sys(fstat(file.Get(), &status), "examine", path));
     if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
-      DSEC_LET(file, OpenWithoutLinks(root_, path, O_RDONLY));
+      DSEC_LET(file, OpenBeneath(root_, path, O_RDONLY));
     }
     status.st_mode = (status.st_mode & S_IFMT) | (item.Int(Detail::kMode) & ALLPERMS);
     status.st_uid = owner[0];

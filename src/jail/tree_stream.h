@@ -4,7 +4,8 @@
 
 // Moves an overlay's upper directory between a VM and its host as a plain stream, so that neither
 // mounts a file system of the other's. Both ends are of one build. It keeps owners, modes, times,
-// xattrs, holes, hard links, deletions and renames, and leaves out sockets and devices. Blocks.
+// xattrs, holes, hard links, deletions and renames, and leaves out sockets and devices. An entry
+// whose path is too long for Linux becomes an empty directory. Blocks.
 namespace dsec::jail {
 
 // From the stream's present position.

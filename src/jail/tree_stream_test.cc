@@ -56,6 +56,23 @@ TEST_F(TreeStreamTest, KeepsHolesLinksAndModes) {
   EXPECT_EQ(ReadAt(OpenAt(AT_FDCWD, folder + "/to/dddd/file", O_RDONLY)->Get(), 0, 4), "text");
 }
 
+TEST_F(TreeStreamTest, APathThatIsTooLongArrivesAsAnEmptyDirectory) {
+  const std::string name(255, 'n');
+  Fd deepest = OpenDir(AT_FDCWD, folder + "/from").value();
+  for (int depth = 0; depth < 20; ++depth) {
+    ASSERT_TRUE(MakeDir(deepest.Get(), name, 0755));
+    deepest = OpenDir(deepest.Get(), name).value();
+  }
+  const Fd stream(memfd_create("stream", 0));
+  ASSERT_TRUE(WriteTree(OpenDir(AT_FDCWD, folder + "/from")->Get(), stream.Get()));
+  ASSERT_TRUE(Unpack(ReadAt(stream.Get(), 0, 1 << 20).value()));
+
+  EXPECT_TRUE(OpenAt(AT_FDCWD, folder + "/to/dddd/file", O_RDONLY));
+  int depth = 0;
+  for (auto at = OpenDir(AT_FDCWD, folder + "/to"); (at = OpenDir(at->Get(), name));) ++depth;
+  EXPECT_EQ(depth, 17);  // Sixteen names make a path of 4,095 bytes.
+}
+
 TEST_F(TreeStreamTest, APathThroughALinkOrAboveTheRootIsRefused) {
   for (const std::string path : {"llll/file", "../escape", "/tmp/../x"}) {
     std::string forged = bytes;

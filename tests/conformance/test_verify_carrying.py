@@ -176,6 +176,15 @@ def test_following_links_takes_bounded_time(create):
     assert "too many" in verdict.findings[0].detail
 
 
+@pytest.mark.sample
+def test_a_path_that_is_too_long_matters_only_where_it_is_taken(create, project):
+    box = create(project)
+    half = f"{'n' * 200}/" * 15
+    output(box, f"echo mine >src/a; mkdir -p /one/{half} /two/{half}; mv /two /one/{half}")
+    assert look(box, "cat src/a", **SRC)[0] == "mine"
+    assert box.verify(None, "true", take=["/one"]).status == "missing"
+
+
 HOOKS = [
     "conftest.py",
     "src/deep/conftest.py",

@@ -1,8 +1,6 @@
 #include "backend/container/layer_stack.h"
 
 #include <linux/limits.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
@@ -29,13 +27,6 @@ void PushNames(std::string_view path, std::vector<std::string>& pending) {
 }
 
 }  // namespace
-
-Result<Fd> OpenBeneath(int root, const std::string& path, int flags) {
-  open_how how{.flags = static_cast<uint64_t>(flags | O_NOFOLLOW | O_CLOEXEC),
-               .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-  const std::string name = path.empty() ? "." : path.substr(0, path.size() - path.ends_with('/'));
-  return SysFd(syscall(SYS_openat2, root, name.c_str(), &how, sizeof how), "open");
-}
 
 Result<std::string> TargetOf(int link) {
   std::array<char, PATH_MAX> target{};

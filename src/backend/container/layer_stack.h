@@ -17,8 +17,6 @@ inline bool IsWhiteout(const struct stat& status) {
   return S_ISCHR(status.st_mode) && status.st_rdev == 0;
 }
 
-// Follows no link, and takes the whole path, so that descriptors in use do not grow with the depth.
-Result<Fd> OpenBeneath(int root, const std::string& path, int flags);
 // `link` is an O_PATH descriptor.
 Result<std::string> TargetOf(int link);
 

@@ -64,7 +64,7 @@ class Wreck:
     def _pack(self, agent):
         name = f"unruly/{agent.word()}"
         if self.too_deep_to_pack:
-            with refused("sandbox_broken" if agent.emulated else "limit_exceeded"):
+            with refused("limit_exceeded"):
                 agent.box.pack_diff(name)
             return
         agent.box.pack_diff(name)
@@ -79,10 +79,7 @@ class Wreck:
 
     def _grade_work(self, agent):
         *verdict, detail = self._grade(agent, take=[WORK])
-        # A machine's changes are all read, whatever is taken.
-        unread = self.too_deep_to_pack and agent.emulated
-        expected = ["missing", None] if unread else ["graded", self.keeps_work]
-        same(verdict, expected, f"its work's verdict ({detail})")
+        same(verdict, ["graded", self.keeps_work], f"its work's verdict ({detail})")
 
     def _grade_all(self, agent):
         *verdict, detail = self._grade(agent, mode="files")
