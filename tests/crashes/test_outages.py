@@ -69,6 +69,17 @@ def test_a_server_serves_before_it_has_swept_up(server, client, survivors):
     assert len({output(box, "cat /proc/self/uid_map") for box in kept}) == len(kept)
 
 
+def test_a_leftover_does_not_free_the_ids_of_a_live_sandbox(server, client):
+    box = client.create("busybox")
+    (socket,) = (server.data_dir / "guests").iterdir()
+    leftover = socket.with_name(f"{socket.name.split('-')[0]}-leftover")
+    leftover.touch()
+    server.restart()
+    eventually(lambda: not leftover.exists(), what="the sweep")
+    other = client.create("busybox")
+    assert output(box, "cat /proc/self/uid_map") != output(other, "cat /proc/self/uid_map")
+
+
 def test_a_failed_removal_is_tried_again(server, client):
     box = client.create("busybox")
     eventually(lambda: len(disks(server)) == 1)

@@ -210,7 +210,7 @@ Result<> Cells::TakeStock(const std::set<std::string>& alive) {
   names.insert(names.end(), disks.begin(), disks.end());
   names.insert(names.end(), sockets.begin(), sockets.end());
   for (const std::string& name : std::set(names.begin(), names.end())) {
-    if (SlotOf(name) < slots_.size()) slots_[SlotOf(name)] = true;
+    if (SlotOf(name) < slots_.size()) slots_[SlotOf(name)].push_back(name);
     if (alive.contains(name)) continue;
     // Now, or it would run beside the repeat of its create.
     log::IfFailed("end a half-made sandbox", Kill(name));
@@ -253,23 +253,22 @@ Result<> Cells::Close() {
   return cgroups_->Cells().empty() ? Destroy(data_dir_) : Ok();
 }
 
-Result<int> Cells::TakeSlot() {
+Result<std::string> Cells::TakeName(CellKind kind) {
   const std::scoped_lock lock(mutex_);
-  const auto slot = std::find(slots_.begin(), slots_.end(), false);
+  const auto slot = std::ranges::find_if(slots_, &std::vector<std::string>::empty);
   if (slot == slots_.end()) {
     return Fail(Code::kOverloaded, "every range of user ids is taken; lower node.first_uid");
   }
-  *slot = true;
-  return static_cast<int>(slot - slots_.begin());
+  return slot->emplace_back(fmt::format("{}-{}{}{}", slot - slots_.begin(), RandomHex(6),
+                                        kind.monitor >= 0 ? kMachineMark : "",
+                                        kind.latency ? jail::kLatencySuffix : ""));
 }
 
 Result<Cell> Cells::Prepare(const std::string& origin, CellKind kind) {
   const std::shared_lock spawning(spawning_);
   if (!spawner_) return Fail(Code::kUnavailable, "the server is exiting");
-  DSEC_LET(const int slot, TakeSlot());
-  const std::string name =
-      fmt::format("{}-{}{}{}", slot, RandomHex(6), kind.monitor >= 0 ? kMachineMark : "",
-                  kind.latency ? jail::kLatencySuffix : "");
+  DSEC_LET(const std::string name, TakeName(kind));
+  const auto slot = static_cast<int>(SlotOf(name));
   auto jail = Build(name, Identity::InSlot(first_uid_, slot), origin, kind);
   if (jail) return Cell{name, std::move(*jail)};
   log::IfFailed("remove a half-made sandbox", Remove(name));
@@ -341,7 +340,7 @@ Result<> Cells::Remove(const std::string& name) {
   Result<> removed = RemoveParts(name);
   const std::scoped_lock lock(mutex_);
   if (!removed) leftovers_.insert(name);
-  if (removed && SlotOf(name) < slots_.size()) slots_[SlotOf(name)] = false;
+  if (removed && SlotOf(name) < slots_.size()) std::erase(slots_[SlotOf(name)], name);
   return removed;
 }
 

@@ -75,7 +75,7 @@ class Cells {
   Result<> OpenCgroups(const std::optional<jail::CgroupPaths>& earlier, int64_t max_tasks);
   Result<> TakeStock(const std::set<std::string>& alive);
   Result<> RemoveParts(const std::string& name) const;
-  Result<int> TakeSlot();
+  Result<std::string> TakeName(CellKind kind);
   Result<jail::Jail> Build(const std::string& name, const jail::Identity& identity,
                            const std::string& origin, CellKind kind);
   Result<Fd> Listen(const std::string& name) const;
@@ -99,7 +99,8 @@ class Cells {
 
   std::shared_mutex spawning_;  // Keeps the spawner from being ended under a Prepare.
   std::mutex mutex_;
-  std::vector<bool> slots_;          // A cell's slot decides its ids, and starts its name.
+  // Who holds each. A cell's slot decides its ids and starts its name, and a leftover may share it.
+  std::vector<std::vector<std::string>> slots_;
   std::set<std::string> leftovers_;  // They keep their slots.
   bool has_retired_ = true;
 };
