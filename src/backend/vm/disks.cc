@@ -42,16 +42,16 @@ Result<BootDisk> OpenBootDisk(const MountedLayer& layer) {
 }
 
 // A starting server removes what is not a live cell's.
-ScratchDisk::ScratchDisk(const jail::DiskPool& pool)
-    : pool_(pool), name_("snapshot-" + RandomHex(6)) {}
+ScratchDisk::ScratchDisk(container::Cells& cells)
+    : cells_(cells), name_("snapshot-" + RandomHex(6)) {}
 
-Result<std::unique_ptr<ScratchDisk>> ScratchDisk::Make(const jail::DiskPool& pool) {
-  std::unique_ptr<ScratchDisk> disk(new ScratchDisk(pool));
-  DSEC_TRY(pool.Make(disk->name_));
+Result<std::unique_ptr<ScratchDisk>> ScratchDisk::Make(container::Cells& cells) {
+  std::unique_ptr<ScratchDisk> disk(new ScratchDisk(cells));
+  DSEC_TRY(cells.Pool().Make(disk->name_));
   DSEC_TRY(MakeDir(AT_FDCWD, disk->PathOf("upper"), 0755));
   return disk;
 }
 
-ScratchDisk::~ScratchDisk() { log::IfFailed("remove a snapshot", pool_.Remove(name_)); }
+ScratchDisk::~ScratchDisk() { log::IfFailed("remove a snapshot", cells_.Remove(name_)); }
 
 }  // namespace dsec::vm

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "backend/container/cells.h"
 #include "base/fd.h"
-#include "jail/disk_pool.h"
 #include "model/disk_image.h"
 #include "model/layer_mounts.h"
 
@@ -28,18 +28,20 @@ Result<BootDisk> OpenBootDisk(const MountedLayer& layer);
 // A disk of the pool that no cell has. It is removed with this.
 class ScratchDisk {
  public:
-  static Result<std::unique_ptr<ScratchDisk>> Make(const jail::DiskPool& pool);
+  static Result<std::unique_ptr<ScratchDisk>> Make(container::Cells& cells);
   ScratchDisk(const ScratchDisk&) = delete;
   ScratchDisk& operator=(const ScratchDisk&) = delete;
   ~ScratchDisk();
 
   const std::string& Name() const { return name_; }
-  std::string PathOf(const std::string& file) const { return pool_.PathOfDisk(name_) + "/" + file; }
+  std::string PathOf(const std::string& file) const {
+    return cells_.Pool().PathOfDisk(name_) + "/" + file;
+  }
 
  private:
-  explicit ScratchDisk(const jail::DiskPool& pool);
+  explicit ScratchDisk(container::Cells& cells);
 
-  const jail::DiskPool& pool_;
+  container::Cells& cells_;
   std::string name_;
 };
 

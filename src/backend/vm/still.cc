@@ -22,7 +22,7 @@ Result<std::shared_ptr<Still>> Still::Take(Foundry& foundry, const std::string& 
   const std::string folder = cells.Pool().PathOfDisk(cell) + "/";
   std::shared_ptr<Still> still(new Still(foundry));
   DSEC_LET(still->profile_, ReadProfile(folder + Profile::kFile));
-  DSEC_LET(still->disk_, ScratchDisk::Make(cells.Pool()));
+  DSEC_LET(still->disk_, ScratchDisk::Make(cells));
   DSEC_LET(const Fd disk, OpenAt(AT_FDCWD, folder + "disk", O_RDONLY));
   DSEC_TRY(KeepIn(*still->disk_, "disk", disk.Get(), MayShare(still->profile_)));
   if (!memory) return still;
@@ -72,7 +72,7 @@ Result<std::string> Still::Export() {
       return Fail("read the machine's disk", read.error());
     }
   }
-  DSEC_LET(auto files, ScratchDisk::Make(pool));
+  DSEC_LET(auto files, ScratchDisk::Make(foundry_.AllCells()));
   DSEC_TRY(pool.Limit(files->Name(), 2 * most));
   DSEC_LET(const Fd upper, OpenDir(AT_FDCWD, files->PathOf("upper")));
   if (const Result<> unpacked = jail::ReadTree(exchange.Get(), upper.Get()); !unpacked) {
