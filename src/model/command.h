@@ -13,6 +13,11 @@ namespace dsec {
 
 using StringMap = std::map<std::string, std::string>;
 
+// Of a command's or a call's environment. Setting each variable searches the others, and the size
+// leaves room for arguments.
+inline constexpr size_t kMaxVariables = 4096;
+inline constexpr size_t kMaxEnvironment = 1 << 20;
+
 // A script for `bash -c` (else `sh -c`), or arguments that run without a shell.
 using CommandLine = std::variant<std::string, std::vector<std::string>>;
 

@@ -10,11 +10,8 @@
 namespace dsec::node {
 namespace {
 
-// Linux's limit on one variable, and a bound on all that leaves room for arguments.
-constexpr size_t kMaxVariable = (128 << 10) - 2;
-constexpr size_t kMaxEnvironment = 1 << 20;
-constexpr size_t kMaxVariables = 4096;  // Setting each one searches the others.
-constexpr size_t kMaxName = 256;        // Of a job or a label.
+constexpr size_t kMaxVariable = (128 << 10) - 2;  // Linux's limit on one.
+constexpr size_t kMaxName = 256;                  // Of a job or a label.
 
 Failure Invalid(std::string message) { return Fail(Code::kInvalidArgument, std::move(message)); }
 

@@ -15,8 +15,6 @@ namespace dsec::fncall {
 namespace {
 
 constexpr double kLongest = 86400;
-constexpr size_t kMostVariables = 4096;  // As in a sandbox, like the next.
-constexpr size_t kLargestEnvironment = 1 << 20;
 
 Failure Refuse(std::string message) { return Fail(Code::kInvalidArgument, std::move(message)); }
 
@@ -56,9 +54,9 @@ Result<> CheckProgram(const Program& program, const std::string& code_file) {
                                 name.c_str()));
     }
   }
-  if (program.env.size() <= kMostVariables && size <= kLargestEnvironment) return {};
+  if (program.env.size() <= kMaxVariables && size <= kMaxEnvironment) return {};
   return Fail(Code::kLimitExceeded, fmt::format("env has at most {} variables, of {} bytes in all",
-                                                kMostVariables, kLargestEnvironment));
+                                                kMaxVariables, kMaxEnvironment));
 }
 
 // `prefix` starts the limits' names in a refusal.
