@@ -16,8 +16,8 @@ namespace {
 constexpr const char* kNewerProblem = "newer format";
 
 const char* ProblemIn(const Error& error) {
-  if (error.message.ends_with(kUnreadable)) return kNewerProblem;
-  return error.message.ends_with("missing") ? "missing" : "damaged";
+  if (error.system_error == kNewerFormat) return kNewerProblem;
+  return error.system_error == kMissingObject ? "missing" : "damaged";
 }
 
 class Checker {

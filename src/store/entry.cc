@@ -45,7 +45,7 @@ Result<std::optional<Entry>> ReadEntry(ObjectStore& objects, const std::string& 
     if (!text) return std::nullopt;
     if (auto entry = DecodeEntry(*text)) return entry;
     if (IsNewer(*text, "dsec-entry")) {
-      return Fail(Code::kLayerUnavailable, "the store's object " + key + " " + kUnreadable);
+      return UnknownFormat(Code::kLayerUnavailable, "the store's object " + key);
     }
   }
   return Fail(Code::kLayerUnavailable, "the store's object " + key + " is damaged");

@@ -22,8 +22,8 @@ Result<std::string> LayerReader::ReadIndexText(const std::string& digest) {
   DSEC_LET(const std::string hash, HashIn(digest));
   const std::string key = kLayers + hash;
   DSEC_LET(auto text, Fetch(key, kMaxIndexSize));
-  if (!text) return Damaged(key, hash, "is missing");
-  if (Sha256Hex(*text) != hash) return Damaged(key, hash, "is damaged");
+  if (!text) return Damaged(key, hash, kMissingObject);
+  if (Sha256Hex(*text) != hash) return Damaged(key, hash);
   return std::move(*text);
 }
 
@@ -49,12 +49,12 @@ Result<std::string> LayerReader::ReadMetadata(const LayerIndex& index) {
 Result<std::string> LayerReader::ReadChunk(const Chunk& chunk) {
   const std::string key = ChunkKey(chunk.sha256);
   DSEC_LET(const auto stored, Fetch(key, ZSTD_compressBound(chunk.size)));
-  if (!stored) return Damaged(key, chunk.sha256, "is missing");
+  if (!stored) return Damaged(key, chunk.sha256, kMissingObject);
   // In one step, zstd uses no memory but this, whatever the frame claims.
   std::string bytes(chunk.size, '\0');
   const size_t size = ZSTD_decompress(bytes.data(), bytes.size(), stored->data(), stored->size());
   if (size != bytes.size() || Sha256Hex(bytes) != chunk.sha256) {
-    return Damaged(key, chunk.sha256, "is damaged");
+    return Damaged(key, chunk.sha256);
   }
   return bytes;
 }
@@ -63,7 +63,7 @@ Result<std::optional<std::string>> LayerReader::Fetch(const std::string& key, si
   const double start = SteadyTime();
   auto object = objects_->Get(key, limit);
   if (!object && object.error().code == Code::kLayerUnavailable) {
-    return Damaged(key, LastWord(key), "is damaged");
+    return Damaged(key, LastWord(key));
   }
   DSEC_LET(std::optional<std::string> stored, std::move(object));
   if (!stored) return stored;
@@ -79,12 +79,12 @@ Result<std::optional<std::string>> LayerReader::Fetch(const std::string& key, si
   return stored;
 }
 
-Failure LayerReader::Damaged(const std::string& key, const std::string& hash,
-                             std::string_view problem) {
+Failure LayerReader::Damaged(const std::string& key, const std::string& hash, int reason) {
   if (const std::string mark = kDamaged + hash; !objects_->Exists(mark).value_or(true)) {
     log::IfFailed("mark_damage", objects_->Write(mark, ""));
   }
-  return Fail(Code::kLayerUnavailable, "the store's object " + key + " " + std::string(problem));
+  const char* problem = reason == kMissingObject ? " is missing" : " is damaged";
+  return Fail({Code::kLayerUnavailable, "the store's object " + key + problem, reason});
 }
 
 }  // namespace dsec::store

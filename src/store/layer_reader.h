@@ -34,7 +34,7 @@ class LayerReader {
 
  private:
   Result<std::optional<std::string>> Fetch(const std::string& key, size_t limit);
-  Failure Damaged(const std::string& key, const std::string& hash, std::string_view problem);
+  Failure Damaged(const std::string& key, const std::string& hash, int reason = 0);
 
   const std::shared_ptr<ObjectStore> objects_;
   const double bytes_per_second_;

@@ -26,8 +26,13 @@ inline constexpr const char* kTemporary = "tmp/";
 
 inline constexpr size_t kMaxIndexSize = size_t{1} << 30;
 
-// How the message ends of an error about what a newer dsec wrote.
-inline constexpr const char* kUnreadable = "is in a format that this version of dsec cannot read";
+// An error's `system_error` tells these from other damage.
+inline constexpr int kMissingObject = ENODATA;
+inline constexpr int kNewerFormat = EPROTONOSUPPORT;
+
+inline Failure UnknownFormat(Code code, const std::string& what) {
+  return Fail({code, what + " is in a format that this version of dsec cannot read", kNewerFormat});
+}
 
 // Whether `text` starts with `word` and a version above 1.
 inline bool IsNewer(std::string_view text, std::string_view word) {

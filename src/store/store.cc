@@ -42,7 +42,7 @@ Result<Membership> ReadMembership(const std::string& path) {
   if (!text) return Fail(text.error());
   const auto lines = Split(*text, '\n');
   if (lines.size() < 4 || lines[0] != kNodeVersion || lines[1].empty()) {
-    return Fail(Code::kInternal, path + " " + kUnreadable);
+    return UnknownFormat(Code::kInternal, path);
   }
   return Membership{std::string(lines[1]), std::string(lines[2])};
 }
@@ -70,7 +70,7 @@ Result<> Enter(const Store& store, const std::string& if_absent) {
     DSEC_LET(format, objects.Get(kFormatKey, 1 << 20));
   }
   if (format != kFormat) {
-    return Fail(Code::kInternal, "the store " + objects.Location() + " " + kUnreadable);
+    return UnknownFormat(Code::kInternal, "the store " + objects.Location());
   }
   return EndEarlierRuns(store);
 }
