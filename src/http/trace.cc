@@ -102,8 +102,7 @@ void NoteError(const Request& request, const Error& error) {
   TraceOf(request).code = info.name;
   // A wait that timed out is how clients poll.
   if (error.code == Code::kStillRunning) return;
-  // Old journals go as the settings ask, and whoever looks for one has lost no work.
-  if (error.code == Code::kResultExpired && TraceOf(request).route.ends_with("/journal")) return;
+  if (error.code == TraceOf(request).harmless) return;
   LogError(request, error);
   const bool is_inquiry =
       request.security == Security::kPeer && !request.Header("Dsec-Inquiry").empty();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,8 +20,9 @@ struct Trace {
   bool path_is_public = false;  // It holds no key, and may be logged.
   std::string project;
   std::string sandbox;
-  std::string node;      // That it was meant for.
-  bool relayed = false;  // That node words the response.
+  std::string node;              // That it was meant for.
+  bool relayed = false;          // That node words the response.
+  std::optional<Code> harmless;  // An error that is neither logged nor counted.
 
   double start = SteadyTime();
   int status = 0;

@@ -3,6 +3,7 @@
 #include "api/native/batch.h"
 #include "api/native/streamed.h"
 #include "cluster/quotas.h"
+#include "http/trace.h"
 #include "workflow/leaks/leaks.h"
 
 namespace dsec::native {
@@ -90,6 +91,8 @@ Task<> MeasureNode(Call& call, const Services& services) {
 }
 
 Task<> ReadJournal(Call& call, const Services& services) {
+  // Old journals go as the settings ask, and whoever looks for one has lost no work.
+  http::TraceOf(call.GetExchange().Head()).harmless = Code::kResultExpired;
   const Query& query = call.Parameters();
   const auto unlimited_unless = [&](std::string_view name) {
     return query.Text(name).empty() ? INT64_MAX : query.Offset(name);
