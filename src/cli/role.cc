@@ -3,7 +3,9 @@
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -32,6 +34,8 @@ Result<> PrepareToServe(const Settings& settings) {
   // Else glibc learns to keep large results on its heap, which then never shrinks.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  // Each heap keeps that much, and glibc would make eight for each CPU.
+  mallopt(M_ARENA_MAX, std::max(get_nprocs(), 4));
   std::signal(SIGPIPE, SIG_IGN);
   // A mistake there should show before anything has been set up.
   DSEC_TRY(ServerTls(settings.server));
