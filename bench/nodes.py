@@ -89,12 +89,8 @@ class Node:
     def log(self) -> str:
         return (self._folder / "log").read_text(errors="replace")
 
-    def pool_size(self) -> int:
-        """The bytes allocated to the file that holds the sandboxes' disks."""
-        return (self._data_dir / "pool.btrfs").stat().st_blocks * 512
-
     def pool_use(self) -> int:
-        """The bytes in use inside that file."""
+        """The bytes in use in the file system that holds the sandboxes' disks."""
         pool = os.statvfs(f"/proc/{self._process.pid}/root{self._data_dir}/pool")
         return (pool.f_blocks - pool.f_bfree) * pool.f_frsize
 

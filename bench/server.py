@@ -67,11 +67,12 @@ class Server:
     def forget_peak(self) -> None:
         Path(f"/proc/{self._pid}/clear_refs").write_text("5")
 
-    def disk(self) -> int:
+    def disk(self, part: str = "") -> int:
         """The bytes allocated to the data directory, which holds the sandboxes' disks too."""
+        top = self._data_dir / part
+        files = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
         total = 0
-        for folder, _, names in os.walk(self._data_dir):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    total += Path(folder, name).lstat().st_blocks * 512
+        for file in [top] if top.is_file() else files:
+            with contextlib.suppress(FileNotFoundError):
+                total += file.lstat().st_blocks * 512
         return total

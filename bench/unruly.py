@@ -34,10 +34,22 @@ BRIEF = 3
 AGENTS = {"fncall": 2, "container": 3, "microvm": 1, "vm": 1}
 # What a server keeps for a while by design must be gone at each rest, or it would hide a leak.
 KEEP = 5
-SETTINGS = f"[node]\nkeep_ended = {KEEP}\n[call]\nkeep_warm = {KEEP}\n[vm]"
-DISK, POOL, POOL_FILE = "data but the pool, MiB", "in use in the pool, MiB", "the pool's file, MiB"
-# "Flat": at most a tenth more than after the warm-up, and this. The neighbours' journals grow.
-SLACK = {"memory, MiB": 32, DISK: 32, POOL: 32}
+# A cache fills up with the chunks of removed packs. This one is soon full, and must then evict.
+CACHE_MB = 64
+SETTINGS = f"""
+[node]
+keep_ended = {KEEP}
+[call]
+keep_warm = {KEEP}
+[store]
+cache_mb = {CACHE_MB}
+[vm]"""
+POOL, POOL_FILE = "in use in the pool, MiB", "the pool's file, MiB"
+CACHE, JOURNALS, OTHER_DATA = "the cache, MiB", "neighbours' journals, MiB", "other data, MiB"
+# "Flat": at most a tenth more than after the warm-up, and this. SQLite's log takes up to 16 MiB.
+SLACK = {"memory, MiB": 32, OTHER_DATA: 16, POOL: 16}
+# The pool's file keeps blocks that btrfs will use again, and a journal has every step of a life.
+UNJUDGED = (POOL_FILE, JOURNALS)
 SHOWN_FAULTS = 20
 
 
@@ -95,8 +107,13 @@ class Soak:
         """What dsec holds when only the neighbours live."""
         self._client.images.gc()
         time.sleep(REST)
-        file = self._node.pool_size()
-        sizes = {DISK: self._server.disk() - file, POOL: self._node.pool_use(), POOL_FILE: file}
+        disk = self._server.disk
+        sizes = {
+            POOL_FILE: disk("pool.btrfs"),
+            CACHE: disk("cache"),
+            JOURNALS: sum(disk(f"journals/{box.id}") for box in self._client.list(job="neighbour")),
+        }
+        sizes |= {OTHER_DATA: disk() - sum(sizes.values()), POOL: self._node.pool_use()}
         return self._server.holdings() | {name: size / 2**20 for name, size in sizes.items()}
 
     def operations(self) -> Counter[tuple[str, str]]:
@@ -160,9 +177,10 @@ def report_rests(rests: list[dict[str, float]]) -> bool:
     report.heading("unruly: the most held at a rest", "after warm-up")
     flat = True
     for name, first in rests[0].items():
-        most, allowed = max(rest[name] for rest in rests[1:]), 1.1 * first + SLACK.get(name, 0)
+        most = max(rest[name] for rest in rests[1:])
+        allowed = CACHE_MB if name == CACHE else 1.1 * first + SLACK.get(name, 0)
         figures = name, f"{most:.0f}", f"{first:.0f}"
-        if name == POOL_FILE:  # It keeps blocks that btrfs has freed, and will use again.
+        if name in UNJUDGED:
             report.fact(*figures)
         else:
             flat &= most <= allowed

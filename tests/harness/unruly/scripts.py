@@ -27,6 +27,7 @@ class Script:
     max_output: int = 64 << 10
     ending_in_call: str = ""  # If it differs. A call's files are memory.
     tidy: str = ""  # What the agent then runs in a sandbox.
+    briefs: int = 1  # How many times `agent.brief` it gets, if it must time out.
     backends: tuple[str, ...] = EVERYWHERE
 
     def run(self, agent):
@@ -35,7 +36,7 @@ class Script:
             code = f"import errno, os, sys, time\nprint({word!r}, flush=True)\n{code}"
         else:
             code = f"echo {word}\n{code}"
-        timeout = agent.brief if self.ending == "timeout" else agent.patience
+        timeout = agent.brief * self.briefs if self.ending == "timeout" else agent.patience
         limits = {"timeout": timeout, "max_output": self.max_output}
         if agent.backend == "fncall":
             result = agent.client.call(code, self.language, memory_mb=MEMORY_MB, **limits)
@@ -97,8 +98,11 @@ _OUTPUT = [
 _PROCESSES = [
     Script("leaves orphans", 40, "(setsid sleep 999 &); (nohup sleep 999 >&2 &)", tidy=KILL_ALL),
     python("leaves zombies", 4, "for _ in range(20):\n    os.fork() or os._exit(0)"),
-    # Under emulation it would still be forking at its timeout, and so waiting for a CPU.
-    Script("waits on a fork bomb", 1, f"trap '' TERM; {BOMB}", "timeout", backends=CONTAINED),
+    # While it forks it waits for a CPU, which on a busy node is a stall unless most of its time is
+    # still to come. Under emulation it would be forking throughout.
+    Script(
+        "waits on a fork bomb", 1, f"trap '' TERM; {BOMB}", "timeout", briefs=3, backends=CONTAINED
+    ),
     python(
         "forks up to its limit",
         1,
