@@ -24,7 +24,7 @@ from harness.cluster import Cluster
 from harness.loading import data_tar
 from harness.memory import host_settings
 
-pytest_plugins = ["harness.backends", "harness.sanitizers"]
+pytest_plugins = ["harness.backends", "harness.sanitizers", "harness.tenants"]
 
 # A shell starts a background job with SIGINT ignored, and the programs under test would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

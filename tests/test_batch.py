@@ -8,7 +8,6 @@ import pytest
 import dsec
 from harness import Relay, scaled
 from harness.api import Api
-from test_projects import tenants_fixture  # noqa: F401
 
 pytest_plugins = ["harness.clients"]
 

@@ -8,7 +8,7 @@ import pytest
 import dsec
 from cli_driver import Cli
 from harness import BASE_TAR, Server, eventually
-from test_call_judge import COMPILED
+from harness.languages import COMPILED
 
 SETTINGS = f"""
 [node]

@@ -7,7 +7,7 @@ import pytest
 
 import dsec
 from harness.api import Api, error_of
-from test_call_judge import COMPILED
+from harness.languages import COMPILED
 
 pytest_plugins = ["harness.clients"]
 pytestmark = pytest.mark.usefixtures("base")

@@ -3,21 +3,11 @@
 import pytest
 
 import dsec
+from harness.languages import COMPILED
 
 pytest_plugins = ["harness.clients"]
 pytestmark = pytest.mark.usefixtures("base")
 RUN_INPUT = "import sys; exec(sys.stdin.read())"
-
-# A language with a real compile step that the small image can run.
-COMPILED = """
-[call]
-image = "busybox"
-
-[languages.stamped]
-file = "main.sh"
-compile = ["sh", "-c", "sh -n main.sh && cat /proc/sys/kernel/random/uuid >stamp"]
-run = ["sh", "main.sh"]
-"""
 
 
 def verdicts(judgement):

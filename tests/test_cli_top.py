@@ -11,7 +11,7 @@ from cli_driver import Cli, cli_fixture  # noqa: F401
 from harness import ExternalServer, eventually
 from harness.api import Api
 from harness.sanitizers import skip_if_sanitized
-from test_cli_completion import shell_on_terminal
+from shell_driver import shell_on_terminal
 from top_driver import ENTER, LEAVE, Top, watching
 
 MIB = 1 << 20

@@ -12,7 +12,7 @@ import e2b
 from e2b import FilesystemEventType as Event
 from e2b import FileType
 from harness import eventually
-from test_console_site import assert_confined, fetch
+from harness.origins import assert_confined, fetch
 
 from .clients import output, request
 

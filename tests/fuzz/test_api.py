@@ -14,8 +14,8 @@ from hypothesis import strategies
 
 from harness import ROOT, Server, scaled
 from harness.api import Api, build_body
+from harness.checked_api import CheckedApi
 from harness.lan import Lan
-from test_api_document import CheckedApi
 
 DOCUMENT = json.loads((ROOT / "src/api/native/openapi.json").read_text())
 OPERATIONS = CheckedApi(None, DOCUMENT).operations
