@@ -199,6 +199,29 @@ def test_a_pipe_is_never_sent_again_from_the_middle(relay, relayed_box):
     assert relayed_box.read("/file").endswith(b"1000\n")
 
 
+@pytest.mark.parametrize("size", [2 << 20, (3 << 20) + 5])
+def test_a_large_file_arrives_whole(either, busybox, tmp_path, size):
+    content = random.Random(size).randbytes(size)
+    (tmp_path / "large").write_bytes(content)
+    box = either.create(busybox)
+    box.upload(tmp_path / "large", "/large")
+    assert box.read("/large") == content
+    box.stop()
+
+
+def test_a_file_that_shrinks_as_it_is_sent_replaces_nothing(either, create, busybox, tmp_path):
+    box = create(busybox, cpus=0.1)
+    box.write("/in/large", "old")
+    with (tmp_path / "large").open("wb") as file, ThreadPoolExecutor() as pool:
+        file.truncate(4 << 30)
+        sending = pool.submit(either.get(box.id).upload, file.name, "/in/large")
+        eventually(lambda: len(box.listdir("/in")) == 2, what="the draft")
+        file.truncate(0)
+        with pytest.raises(dsec.LocalFileError, match="shrank"):
+            sending.result()
+    assert box.read("/in/large") == b"old"
+
+
 def test_a_whole_reward_is_still_a_float(create, busybox):
     verdict = create(busybox).verify(None, "echo 1 >/logs/verifier/reward.txt")
     assert repr(verdict.reward) == "1.0"

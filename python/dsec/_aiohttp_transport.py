@@ -17,6 +17,7 @@ from yarl import URL
 
 from . import _tls
 from ._endpoint import Endpoint, untrusted
+from ._file_span import Piece
 from ._transport import FAN_OUT, BrokenConnectionError, Response, T, Work, content_type, tune
 from ._tunnel import open_streams
 from ._watch import Watch
@@ -115,12 +116,13 @@ class AiohttpTransport:
             self._sessions[loop] = _Session(await anext(keeper), keeper, waits)
         return self._sessions[loop]
 
-    async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
+    async def send(self, method: str, target: str, body: bytes | Iterator[Piece]) -> Response:
         local_failure: list[Exception] = []
 
-        async def pull(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+        async def pull(pieces: Iterator[Piece]) -> AsyncIterator[bytes]:
+            contents = map(bytes, pieces)
             try:
-                while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
+                while (piece := await asyncio.to_thread(next, contents, None)) is not None:
                     yield piece
             except Exception as error:
                 local_failure.append(error)  # aiohttp reports it as a broken connection.

@@ -12,6 +12,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from ._connection import BlockingResponse, Connection
 from ._endpoint import Endpoint
+from ._file_span import Piece
 from ._transport import FAN_OUT, Response, T, Work, content_type, finish
 from ._tunnel import open_socket
 from ._watch import Watch
@@ -41,7 +42,7 @@ class BlockingTransport:
             return None
         return connection
 
-    async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
+    async def send(self, method: str, target: str, body: bytes | Iterator[Piece]) -> Response:
         head = f"{method} {self.endpoint.prefix}{target}{self._headers}"
         if body:
             head += f"Content-Type: {content_type(body)}\r\n"
@@ -57,7 +58,7 @@ class BlockingTransport:
         return self._exchange(connection or Connection(self.endpoint, self._is_down), request, rest)
 
     def _exchange(
-        self, connection: Connection, request: bytes, rest: Iterator[bytes] | None
+        self, connection: Connection, request: bytes, rest: Iterator[Piece] | None
     ) -> Response:
         try:
             whole = connection.send(request) and (rest is None or connection.send_chunks(rest))

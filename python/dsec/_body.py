@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from ._file_span import FileSpan, Piece
 from ._transport import Raw
 from ._wire import Path
 from .errors import InvalidArgumentError, LocalFileError
@@ -16,6 +17,7 @@ from .errors import InvalidArgumentError, LocalFileError
 Content = bytes | bytearray | memoryview | str
 Data = Content | IO[bytes] | io.BufferedIOBase
 PIECE = 1 << 18
+_SPAN = 1 << 20
 
 
 @contextlib.contextmanager
@@ -44,12 +46,12 @@ def replacing(path: Path, mode: int) -> Iterator[IO[bytes]]:
 
 
 class Body:
-    def __init__(self, pieces: Callable[[], Iterator[bytes]], *, repeatable: bool = True) -> None:
+    def __init__(self, pieces: Callable[[], Iterator[Piece]], *, repeatable: bool = True) -> None:
         self._pieces = pieces
         self._repeatable = repeatable
         self.spent = False  # Some of it is gone for good, so no further attempt can be made.
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[Piece]:
         self.spent = not self._repeatable
         with local_errors():
             yield from self._pieces()
@@ -92,8 +94,11 @@ def from_data(data: Data) -> Body | Raw:
 
 
 def from_path(path: Path, *, regular: bool) -> Body:
-    def pieces() -> Iterator[bytes]:
+    def pieces() -> Iterator[Piece]:
         with open(path, "rb") as file:
+            for _ in range(os.fstat(file.fileno()).st_size // _SPAN if regular else 0):
+                yield FileSpan(file, _SPAN)
+            # To its real end: files in /proc have no size.
             yield from _pieces_of(file)
 
     return Body(pieces, repeatable=regular)

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ._endpoint import Endpoint, untrusted
+from ._file_span import FileSpan, Piece
 from ._transport import WATCH_TICK, BrokenConnectionError, SilentServerError, T, tune
 from .errors import BadResponseError
 
@@ -51,6 +52,7 @@ class Connection:
         stream = _WatchedSocket(self._socket, is_down) if is_down else self._socket
         self._send = stream.sendall
         self._recv = stream.recv
+        self._sends_files = not (is_down or endpoint.tls)
 
     def close(self) -> None:
         # Never `shutdown`: after a fork that would end the other process's connection too.
@@ -80,7 +82,7 @@ class Connection:
         hang_up.register(self._socket, select.POLLIN)
         return bool(hang_up.poll(0))
 
-    def send_chunks(self, pieces: Iterator[bytes]) -> bool:
+    def send_chunks(self, pieces: Iterator[Piece]) -> bool:
         """False if the server answered or hung up before the end."""
         assert self._socket is not None
         answer = select.poll()
@@ -91,7 +93,12 @@ class Connection:
                 return False
         return self.send(b"0\r\n\r\n")
 
-    def _send_chunk(self, piece: bytes) -> bool:
+    def _send_chunk(self, piece: Piece) -> bool:
+        if isinstance(piece, FileSpan) and self._sends_files:
+            assert self._socket is not None
+            sent = self.send(b"%x\r\n" % piece.size) and piece.send_to(self._socket)
+            return sent and self.send(b"\r\n")
+        piece = bytes(piece)
         if len(piece) < _WORTH_NO_COPY:
             return self.send(b"%x\r\n%b\r\n" % (len(piece), piece))
         return self.send(b"%x\r\n" % len(piece)) and self.send(piece) and self.send(b"\r\n")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from ._endpoint import Endpoint
+from ._file_span import Piece
 from ._transport import BrokenConnectionError, Response, T, Transport, Work
 from .errors import UnavailableError
 
@@ -47,7 +48,7 @@ class _Failover:
                 if error.connected or not untried:
                     raise
 
-    async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
+    async def send(self, method: str, target: str, body: bytes | Iterator[Piece]) -> Response:
         index, response = await self._reach(lambda one: one.send(method, target, body))
         return _Response(response, lambda: self._leave(index))
 

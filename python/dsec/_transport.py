@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from ._endpoint import Endpoint
+from ._file_span import Piece
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
@@ -24,7 +25,7 @@ class Raw(bytes):
     """A small request body that is not JSON."""
 
 
-def content_type(body: bytes | Iterator[bytes]) -> str:
+def content_type(body: bytes | Iterator[Piece]) -> str:
     return "application/json" if type(body) is bytes else "application/octet-stream"
 
 
@@ -64,7 +65,7 @@ class Transport(Protocol):
     def endpoints(self) -> Sequence[Endpoint]:
         """The one in use comes first."""
 
-    async def send(self, method: str, target: str, body: bytes | Iterator[bytes]) -> Response:
+    async def send(self, method: str, target: str, body: bytes | Iterator[Piece]) -> Response:
         """Makes one attempt. An iterator is sent in chunks, and may block."""
 
     async def tunnel(self, target: str) -> Any:
