@@ -124,8 +124,9 @@ class Soak:
         return done
 
 
-def report_operations(done: Counter[tuple[str, str]], seconds: float) -> None:
-    report.row("operations", *AGENTS)
+def report_operations(done: Counter[tuple[str, str]], counted: int, seconds: float) -> None:
+    """`counted` leaves out the warm-up."""
+    report.row("operations, with the warm-up", *AGENTS)
     missed = 0
     for workload in harness("unruly").WORKLOADS:
         counts = {backend: done[workload.name, backend] for backend in workload.backends}
@@ -135,9 +136,7 @@ def report_operations(done: Counter[tuple[str, str]], seconds: float) -> None:
     report.row("  all", *map(str, totals))
     report.heading("unruly: outcomes", "")
     report.fact("time under load", report.seconds(seconds))
-    report.goal(
-        "operations", str(done.total()), "", f">= {OPERATIONS}", met=done.total() >= OPERATIONS
-    )
+    report.goal("operations", str(counted), "", f">= {OPERATIONS}", met=counted >= OPERATIONS)
     report.goal("workloads that a backend missed", str(missed), "", "0", met=missed == 0)
 
 
@@ -198,7 +197,7 @@ def soak() -> None:
         client.images.import_(BASE_TAR, "base")
         load = Soak(client, node)
         load.run(WARM_UP, load.agents)
-        rests, warm_up = [load.rest()], load.operations()
+        rests, warm_up = [load.rest()], load.operations().total()
         idle = load.run(IDLE, [])
         busy: dict[str, list[float]] = defaultdict(list)
         seconds = cpu = 0.0
@@ -215,7 +214,8 @@ def soak() -> None:
         log = node.log()
 
     series.keep("unruly", {name: [rest[name] for rest in rests] for name in rests[0]})
-    report_operations(load.operations() - warm_up, seconds)
+    done = load.operations()
+    report_operations(done, done.total() - warm_up, seconds)
     report.fact("machine's CPUs in use, mean", f"{cpu / seconds:.2f}")
     faultless = report_faults(load, log)
     report_latencies(busy, idle)
