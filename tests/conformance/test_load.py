@@ -18,6 +18,7 @@ def test_thousands_of_calls_leave_nothing_behind(private_server):
     client = server.client()
     box = client.create("busybox", cpus=2)
     shell = box.shell()
+    output(box, "cat /bin/busybox >/dev/null")  # Or the first timeout may be the store's fault.
 
     def time_out():
         with contextlib.suppress(dsec.StalledError):  # Likely, with a limit this short.
