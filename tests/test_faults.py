@@ -144,6 +144,22 @@ def test_waiting_for_an_absent_server_is_a_stall(private_server, how):
     assert sleeper.wait().outcome == "timeout"
 
 
+def test_so_is_waiting_for_input_of_which_only_the_request_has_come(private_server):
+    server = private_server("[node]\nmax_stall_share = 0.4")
+    box = server.client().create("busybox")
+    limit = scaled(2)
+    process = box.spawn("wc -c", limit)
+    reader, writer = os.pipe()
+    with ThreadPoolExecutor() as pool, open(reader, "rb") as source, open(writer, "wb"):
+        pool.submit(process.send, source)
+        eventually(lambda: "input" in [entry.op for entry in box.journal()])
+        os.kill(server.pid, signal.SIGSTOP)
+        time.sleep(limit)
+        os.kill(server.pid, signal.SIGCONT)
+        with pytest.raises(dsec.StalledError):
+            process.wait()
+
+
 def test_waiting_for_a_slow_caller_is_not_a_stall(private_server):
     box = private_server().client().create("busybox")
     fed = box.spawn("cat", scaled(0.5))

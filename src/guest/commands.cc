@@ -165,6 +165,7 @@ Result<Commands::Delivery> Commands::OpenInput(const Message& request) {
     return delivery.delivered->position > 0 ? Result<Delivery>(delivery) : Fail(entry.error());
   (*entry)->run->InputOffered();
   delivery.process = (*entry)->process;
+  if (const auto process = delivery.process.lock()) process->ExpectInput();
   return delivery;
 }
 

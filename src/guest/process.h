@@ -25,6 +25,8 @@ class Process {
   bool Done() const { return !run_ && !taps_[0].Open() && !taps_[1].Open(); }
 
   const Feed& Input() const { return input_; }
+  // Some is on its way, so from now on the lack of it holds the command up.
+  void ExpectInput() { fed_ = true; }
   void Give(std::string_view bytes);
   void EndInput();
   void Signal(int signal);
