@@ -10,6 +10,7 @@ import random
 import re
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import dsec
+from dsec._file_span import FileSpan
 from harness import ROOT, Relay, eventually, output, within
 
 pytest_plugins = ["harness.clients"]
@@ -220,6 +222,17 @@ def test_a_file_that_shrinks_as_it_is_sent_replaces_nothing(either, create, busy
         with pytest.raises(dsec.LocalFileError, match="shrank"):
             sending.result()
     assert box.read("/in/large") == b"old"
+
+
+def test_a_file_that_cannot_be_read_is_not_taken_for_a_broken_connection(tmp_path):
+    near, far = socket.socketpair()
+    with near, far, (tmp_path / "file").open("wb") as unreadable:
+        unreadable.truncate(10)
+        with pytest.raises(dsec.LocalFileError, match="on this machine"):
+            FileSpan(unreadable, 10).send_to(near)
+        far.close()
+        with (tmp_path / "file").open("rb") as readable:
+            assert not FileSpan(readable, 10).send_to(near)
 
 
 def test_a_whole_reward_is_still_a_float(create, busybox):

@@ -9,6 +9,8 @@ from typing import IO
 
 from .errors import LocalFileError
 
+_NO_ROUTE = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN)
+
 
 @dataclass(frozen=True)
 class FileSpan:
@@ -30,9 +32,9 @@ class FileSpan:
         try:
             self._check_whole(stream.sendfile(self.file, self.file.tell(), self.size))
         except OSError as error:
-            if error.errno in (errno.EIO, errno.ESTALE):
-                raise self._unreadable(error) from error
-            return False
+            if isinstance(error, ConnectionError | TimeoutError) or error.errno in _NO_ROUTE:
+                return False
+            raise self._unreadable(error) from error
         return True
 
     def _unreadable(self, error: OSError) -> LocalFileError:
