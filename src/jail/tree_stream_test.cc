@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/files.h"
+#include "base/message.h"
 #include "base/text.h"
 
 namespace dsec::jail {
@@ -71,6 +72,21 @@ TEST_F(TreeStreamTest, APathThatIsTooLongArrivesAsAnEmptyDirectory) {
   int depth = 0;
   for (auto at = OpenDir(AT_FDCWD, folder + "/to"); (at = OpenDir(at->Get(), name));) ++depth;
   EXPECT_EQ(depth, 17);  // Sixteen names make a path of 4,095 bytes.
+}
+
+TEST_F(TreeStreamTest, TheNameOfAnEntryThatIsTooLongIsOnePlainName) {
+  enum class Forged : uint8_t { kEnd = 5, kTooLong = 6, kPath = 0, kName = 7 };
+  const auto with = [&](std::string_view name) {
+    const std::string end = Message(Forged::kEnd).Bytes();
+    const Message entry =
+        Message(Forged::kTooLong).Add(Forged::kPath, "dddd").Add(Forged::kName, name);
+    return bytes.substr(0, bytes.size() - end.size()) + entry.Bytes() + end;
+  };
+  EXPECT_TRUE(Unpack(with("plain")));
+  for (const char* name : {"..", "../../escape", "../llll/escape", ""}) {
+    EXPECT_FALSE(Unpack(with(name))) << name;
+    EXPECT_TRUE(OutsideIsUntouched()) << name;
+  }
 }
 
 TEST_F(TreeStreamTest, APathThroughALinkOrAboveTheRootIsRefused) {

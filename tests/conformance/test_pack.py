@@ -118,7 +118,6 @@ def test_sparse_files_stay_small(create, name):
     assert output(other, "tail -c 2 /hole") == "\0\0"
 
 
-@pytest.mark.containers_only("a machine with such a path is sandbox_broken")
 def test_deep_and_wide_trees(box, packed, client):
     nest = "import os, sys\nos.chdir('/')\nfor _ in range(int(sys.argv[1])):\n"
     nest += "    os.makedirs('d', exist_ok=True); os.chdir('d')\nopen('end', 'w')"
