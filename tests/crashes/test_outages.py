@@ -91,6 +91,17 @@ def test_a_failed_removal_is_tried_again(server, client):
     eventually(lambda: not disks(server))
 
 
+@pytest.mark.slow
+def test_so_is_that_of_a_machines_copies(server, client):
+    with client.create("busybox", backend="microvm") as box:
+        with server.injector.failing(
+            "I/O error", lambda step: step.call == "remove-subvolume"
+        ) as outage:
+            box.pack_diff("packed")
+            eventually(lambda: outage.strikes >= 2)
+        eventually(lambda: not any(name.startswith("snapshot") for name in disks(server)))
+
+
 def test_an_end_that_a_full_disk_kept_from_being_recorded_is_recorded_later(server, client):
     box = client.create("busybox")
     with server.injector.failing("full disk"), pytest.raises(dsec.PlatformError):

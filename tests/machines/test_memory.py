@@ -19,5 +19,6 @@ def test_cold_cache_goes_back(private_server, create, busybox):
     for box in boxes:
         output(box, "dd if=/dev/zero of=/file bs=1M count=128 conv=fsync; echo end >>/file")
     warm, cold = boxes
-    eventually(lambda: private_memory(cold) < private_memory(warm) - 80 * MIB, what="the cooling")
+    # Only whole blocks go back, and a slow write leaves more of them partly in use.
+    eventually(lambda: private_memory(cold) < private_memory(warm) - 48 * MIB, what="the cooling")
     assert output(cold, "tail -c 4 /file") == "end"
