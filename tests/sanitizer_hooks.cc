@@ -15,7 +15,10 @@ const char* __tsan_default_options() {
 }
 
 // FUSE's threads have a table of descriptors of their own, and TSan goes by the number alone.
-const char* __tsan_default_suppressions() { return "called_from_lib:libfuse3.so\n"; }
+// The cache's entries are the only files that they open.
+const char* __tsan_default_suppressions() {
+  return "called_from_lib:libfuse3.so\nrace:dsec::loader::Cache::Get\n";
+}
 
 [[gnu::weak]] int __lsan_do_recoverable_leak_check();
 [[noreturn]] void __real__Exit(int status);
