@@ -108,6 +108,7 @@ def test_the_terminal_is_restored(cli, ending, status):
 
 
 def test_it_steps_aside_for_ctrl_z(cli, tmp_path):
+    skip_if_sanitized("under TSan the program spins where it should stop itself")
     with shell_on_terminal("bash", ":", tmp_path, cli.env) as shell:
         top = Top(shell.terminal)
         top.type("dsec top --interval 3600\r")
