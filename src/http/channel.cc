@@ -84,6 +84,8 @@ Task<> Channel::Shake(const Tls& tls, const std::string* server, double seconds)
 Task<> Channel::AwaitRetry(int status, double seconds) {
   const int reason = SSL_get_error(session_.get(), status);
   if (reason == SSL_ERROR_SYSCALL && errno != 0) co_return SystemFailure("TLS");
+  // OpenSSL takes a socket that we have reset for one that is still connecting. It is always ready.
+  if (reason == SSL_ERROR_WANT_READ && errno == ENOTCONN) co_return SystemFailure("TLS");
   if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE) {
     const Error error{Code::kUnavailable, "TLS: " + TlsFailure(), EPROTO};
     co_return Fail(error);

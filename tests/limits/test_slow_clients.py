@@ -13,7 +13,7 @@ from harness.authority import Authority
 from harness.cluster import Cluster
 
 from .stalls import Door, readers, rest_of, senders, without_a_turn
-from .watch import peak_within
+from .watch import is_at_rest, peak_within
 
 # Those of `senders` and `readers`, one that drips, and one that keeps up.
 TURNS = 11 + 6 + 2
@@ -77,6 +77,8 @@ def test_work_goes_on_among_stalled_clients_of_the_same_sandbox(through, authori
                 assert other.read("/up") == b"mine"
             box.stop()
             assert box.state == "stopped"
+    for part in parts:
+        eventually(lambda part=part: is_at_rest(part), what="the end of their connections")
 
 
 def test_those_who_lag_give_their_turns_to_those_who_wait(authority, busybox_archive, cluster):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import time
 from pathlib import Path
 
 MIB = 1 << 20
@@ -30,3 +31,15 @@ def peak_within(server, mib):
     yield
     growth = (_size(server, "VmHWM") - before) / MIB
     assert _SANITIZED or growth < mib, f"the peak of memory grew by {growth:.0f} MiB"
+
+
+def is_at_rest(part):
+    """Whether its loop's thread neither runs nor waits to run for most of a moment."""
+
+    def busy():
+        ran, waited, _ = Path(f"/proc/{part.pid}/schedstat").read_text().split()
+        return (int(ran) + int(waited)) / 1e9
+
+    before = busy()
+    time.sleep(0.3)
+    return busy() - before < 0.1
