@@ -32,7 +32,8 @@ def test_a_layer_is_cached_once_for_all_its_readers(client, create, busybox):
 
 def test_identical_pages_merge_and_keep_their_content(private_server):
     client = private_server(MERGING).client()
-    holders = [Holder(box, 8) for box in client.create_many(3, "busybox", memory_mb=64)]
+    boxes = client.create_many(3, "busybox", memory_mb=64)
+    holders = [Holder(box, 8, merging=True) for box in boxes]
 
     # One copy stays.
     eventually(lambda: client.stats().node.merged > 15 * MIB, 30, "the pages to merge")

@@ -50,7 +50,7 @@ class Holder:
     All holders have the same data. No two of its pages are alike, and they compress to a quarter.
     """
 
-    def __init__(self, box, mib):
+    def __init__(self, box, mib, *, merging=False):
         chance = random.Random(0)
         data = b"".join(chance.randbytes(1024) * 4 for _ in range(mib * 256))
         self.size = len(data)
@@ -62,7 +62,8 @@ class Holder:
         def held():
             return private_memory(box) + box.stats().swap >= self.size
 
-        eventually(held, what="the data to arrive")
+        if not merging:  # Pages may merge before they have all been counted.
+            eventually(held, what="the data to arrive")
 
     def assert_intact(self):
         """Ends the process."""
