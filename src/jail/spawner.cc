@@ -1,8 +1,6 @@
 #include "jail/spawner.h"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -10,22 +8,9 @@
 
 #include "base/files.h"
 #include "base/subprocess.h"
+#include "jail/seals.h"
 
 namespace dsec::jail {
-
-Result<Fd> SealProgram(const char* name, std::string_view bytes) {
-  constexpr unsigned kFlags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-  constexpr unsigned kExecutable = 0x10;  // MFD_EXEC, which older kernels refuse and do not need.
-  int number = memfd_create(name, kFlags | kExecutable);
-  if (number < 0 && errno == EINVAL) number = memfd_create(name, kFlags);
-  DSEC_LET(Fd file, SysFd(number, "make an executable memory file for", name));
-  DSEC_TRY(WriteAll(file.Get(), bytes));
-  DSEC_TRY(Sys(fchmod(file.Get(), 0111), "hide", name));
-  DSEC_TRY(
-      Sys(fcntl(file.Get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE),
-          "seal", name));
-  return file;
-}
 
 Result<std::unique_ptr<Spawner>> Spawner::Start(std::string_view program, std::string filter) {
   std::unique_ptr<Spawner> spawner(new Spawner());

@@ -9,10 +9,6 @@
 
 namespace dsec::jail {
 
-// A program that can be run but neither read nor changed. Linux makes a process that runs an
-// unreadable file untraceable from its first instruction, and gives its /proc files to the host.
-Result<Fd> SealProgram(const char* name, std::string_view bytes);
-
 // The server's end of the spawner process. Blocks; safe from any thread.
 class Spawner {
  public:

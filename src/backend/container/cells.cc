@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jail/cgroup_files.h"
+#include "jail/seals.h"
 #include "jail/seccomp.h"
 #include "wire/protocol.h"
 

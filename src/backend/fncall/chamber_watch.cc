@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "guest/output_log.h"
 #include "jail/plan.h"
+#include "jail/seals.h"
 #include "model/layer_health.h"
 #include "model/layer_waits.h"
 #include "wire/protocol.h"
@@ -30,8 +31,7 @@ Result<> Begin(const Chamber& chamber, const Job& job, const CallSettings& setti
   const int input = chamber.input.Get();
   DSEC_TRY(WriteAll(input, job.input));
   DSEC_TRY(Sys(lseek(input, 0, SEEK_SET), "rewind the input"));
-  DSEC_TRY(
-      Sys(fcntl(input, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK), "seal input"));
+  DSEC_TRY(jail::SealFile(input, "the input"));
   Message run(Order::kRun);
   for (const std::string& argument : job.argv) run.Add(Item::kArgument, argument);
   for (const auto& [name, value] : job.env) run.Add(Item::kEnv, fmt::format("{}={}", name, value));

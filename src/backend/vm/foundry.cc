@@ -10,6 +10,7 @@
 #include "base/sha256.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "jail/seals.h"
 
 namespace dsec {
 std::string_view MonitorProgram();
