@@ -1,9 +1,8 @@
 #include "backend/container/snapshots.h"
 
 #include "backend/container/change_tar.h"
+#include "backend/container/scratch_disk.h"
 #include "backend/container/sites.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "model/layer_mounts.h"
 
 namespace dsec::container {
@@ -27,33 +26,27 @@ class TarSource : public ByteSource {
 class DiskSnapshot : public Snapshot {
  public:
   DiskSnapshot(Cells& cells, Workers& workers, MountedLayers layers)
-      : cells_(cells), workers_(workers), layers_(std::move(layers)) {}
+      : disk_(std::make_shared<ScratchDisk>(cells)),
+        workers_(workers),
+        layers_(std::move(layers)) {}
   DiskSnapshot(const DiskSnapshot&) = delete;
   DiskSnapshot& operator=(const DiskSnapshot&) = delete;
   ~DiskSnapshot() override {
-    workers_.Post([&cells = cells_, name = name_, layers = std::move(layers_)] {
-      log::IfFailed("remove a snapshot", cells.Remove(name));
-    });
+    workers_.Post(
+        [disk = std::move(disk_), layers = std::move(layers_)]() mutable { disk.reset(); });
   }
 
-  Result<> Fill(const std::string& cell) {
-    DSEC_LET(path_, cells_.Pool().Copy(cell, name_));
-    return {};
-  }
-
-  const std::string& Name() const { return name_; }
+  const ScratchDisk& Disk() const { return *disk_; }
 
   std::unique_ptr<ByteSource> Pack(const StringMap& laid_over, StringMap secrets) const override {
-    Overlay overlay = OverlayToPack(path_ + "/upper", layers_, laid_over);
+    Overlay overlay = OverlayToPack(disk_->PathOf("upper"), layers_, laid_over);
     return std::make_unique<TarSource>(workers_, std::move(overlay), std::move(secrets));
   }
 
  private:
-  Cells& cells_;
+  std::shared_ptr<ScratchDisk> disk_;
   Workers& workers_;
   MountedLayers layers_;
-  const std::string name_ = "snapshot-" + RandomHex(6);
-  std::string path_;
 };
 
 }  // namespace
@@ -61,13 +54,13 @@ class DiskSnapshot : public Snapshot {
 Task<std::shared_ptr<const Snapshot>> Snapshots::Take(Cells& cells, std::string cell,
                                                       MountedLayers layers) {
   const auto snapshot = std::make_shared<DiskSnapshot>(cells, readers_, std::move(layers));
-  const auto fill = [&] { return snapshot->Fill(cell); };
+  const auto fill = [&] { return snapshot->Disk().CopyFrom(cell); };
   DSEC_CO_TRY(co_await takers_.Run(fill));
   co_return snapshot;
 }
 
 std::string DiskOf(const Snapshot* snapshot) {
-  return snapshot == nullptr ? "" : dynamic_cast<const DiskSnapshot&>(*snapshot).Name();
+  return snapshot == nullptr ? "" : dynamic_cast<const DiskSnapshot&>(*snapshot).Disk().Name();
 }
 
 }  // namespace dsec::container

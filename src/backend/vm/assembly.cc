@@ -82,7 +82,7 @@ Result<int64_t> Assembly::Carry(Order& order) {
     DSEC_LET(still, Still::Take(*foundry_, plan_.carry->from, false));
     DSEC_LET(files, still->Export());
   }
-  DSEC_LET(const auto target, ScratchDisk::Make(foundry_->AllCells()));
+  DSEC_LET(const auto target, container::ScratchDisk::Make(foundry_->AllCells()));
   container::CarrySites sites = container::SitesFor(plan_, layers_, source_, pool, files);
   sites.target_upper = target->PathOf("upper");
   DSEC_LET(const int64_t carried, container::CarryOver(*plan_.carry, sites));

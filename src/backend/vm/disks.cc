@@ -6,7 +6,6 @@
 #include "backend/container/changes.h"
 #include "backend/vm/cache.h"
 #include "base/files.h"
-#include "base/log.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 
@@ -40,18 +39,5 @@ Result<BootDisk> OpenBootDisk(const MountedLayer& layer) {
   DSEC_LET(const DiskFormat format, ExamineDisk(*head, lseek(file->Get(), 0, SEEK_END)));
   return BootDisk{std::move(*file), format};
 }
-
-// A starting server removes what is not a live cell's.
-ScratchDisk::ScratchDisk(container::Cells& cells)
-    : cells_(cells), name_("snapshot-" + RandomHex(6)) {}
-
-Result<std::unique_ptr<ScratchDisk>> ScratchDisk::Make(container::Cells& cells) {
-  std::unique_ptr<ScratchDisk> disk(new ScratchDisk(cells));
-  DSEC_TRY(cells.Pool().Make(disk->name_));
-  DSEC_TRY(MakeDir(AT_FDCWD, disk->PathOf("upper"), 0755));
-  return disk;
-}
-
-ScratchDisk::~ScratchDisk() { log::IfFailed("remove a snapshot", cells_.Remove(name_)); }
 
 }  // namespace dsec::vm

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "backend/container/cells.h"
 #include "base/fd.h"
 #include "model/disk_image.h"
 #include "model/layer_mounts.h"
@@ -24,25 +23,5 @@ struct BootDisk {
   DiskFormat format;
 };
 Result<BootDisk> OpenBootDisk(const MountedLayer& layer);
-
-// A disk of the pool that no cell has. It is removed with this.
-class ScratchDisk {
- public:
-  static Result<std::unique_ptr<ScratchDisk>> Make(container::Cells& cells);
-  ScratchDisk(const ScratchDisk&) = delete;
-  ScratchDisk& operator=(const ScratchDisk&) = delete;
-  ~ScratchDisk();
-
-  const std::string& Name() const { return name_; }
-  std::string PathOf(const std::string& file) const {
-    return cells_.Pool().PathOfDisk(name_) + "/" + file;
-  }
-
- private:
-  explicit ScratchDisk(container::Cells& cells);
-
-  container::Cells& cells_;
-  std::string name_;
-};
 
 }  // namespace dsec::vm

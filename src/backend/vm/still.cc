@@ -7,7 +7,7 @@
 namespace dsec::vm {
 namespace {
 
-Result<> KeepIn(const ScratchDisk& disk, const std::string& name, int from, bool share) {
+Result<> KeepIn(const container::ScratchDisk& disk, const std::string& name, int from, bool share) {
   DSEC_LET(const Fd to, OpenAt(AT_FDCWD, disk.PathOf(name), O_RDWR | O_CREAT | O_EXCL, 0600));
   return CopyDisk(from, to.Get(), share);
 }
@@ -22,7 +22,7 @@ Result<std::shared_ptr<Still>> Still::Take(Foundry& foundry, const std::string& 
   const std::string folder = cells.Pool().PathOfDisk(cell) + "/";
   std::shared_ptr<Still> still(new Still(foundry));
   DSEC_LET(still->profile_, ReadProfile(folder + Profile::kFile));
-  DSEC_LET(still->disk_, ScratchDisk::Make(cells));
+  DSEC_LET(still->disk_, container::ScratchDisk::Make(cells));
   DSEC_LET(const Fd disk, OpenAt(AT_FDCWD, folder + "disk", O_RDONLY));
   DSEC_TRY(KeepIn(*still->disk_, "disk", disk.Get(), MayShare(still->profile_)));
   if (!memory) return still;
@@ -72,7 +72,7 @@ Result<std::string> Still::Export() {
       return Fail("read the machine's disk", read.error());
     }
   }
-  DSEC_LET(auto files, ScratchDisk::Make(foundry_.AllCells()));
+  DSEC_LET(auto files, container::ScratchDisk::Make(foundry_.AllCells()));
   DSEC_TRY(pool.Limit(files->Name(), 2 * most));
   DSEC_LET(const Fd upper, OpenDir(AT_FDCWD, files->PathOf("upper")));
   if (const Result<> unpacked = jail::ReadTree(exchange.Get(), upper.Get()); !unpacked) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/container/scratch_disk.h"
 #include "backend/vm/disks.h"
 #include "backend/vm/foundry.h"
 #include "backend/vm/profile.h"
@@ -28,9 +29,9 @@ class Still {
 
   Foundry& foundry_;
   Profile profile_;
-  std::unique_ptr<ScratchDisk> disk_;
+  std::unique_ptr<container::ScratchDisk> disk_;
   bool has_memory_ = false;
-  std::unique_ptr<ScratchDisk> files_;
+  std::unique_ptr<container::ScratchDisk> files_;
 };
 
 }  // namespace dsec::vm
