@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -67,6 +68,26 @@ def test_a_server_serves_before_it_has_swept_up(server, client, survivors):
     eventually(lambda: not (server.data_dir / "retired").exists())
     kept.append(client.create("busybox"))
     assert len({output(box, "cat /proc/self/uid_map") for box in kept}) == len(kept)
+
+
+def test_a_server_ends_before_it_has_swept_up(server, client):
+    def slowly(step):
+        if step.target.startswith("guests/"):
+            time.sleep(0.1)
+
+    box = client.create("busybox")
+    guests = server.data_dir / "guests"
+    for number in range(100):
+        (guests / f"{number + 10}-leftover").touch()
+    server.kill()
+    with server.injector.failing("I/O error", slowly):
+        server.start()
+        eventually(lambda: len(os.listdir(guests)) < 100, what="the sweep to begin")
+        assert server.stop() == 0
+    assert len(os.listdir(guests)) > 1
+    server.start()
+    eventually(lambda: len(os.listdir(guests)) == 1, what="the sweep")
+    assert output(box, "echo alive") == "alive"
 
 
 def test_a_leftover_does_not_free_the_ids_of_a_live_sandbox(server, client):

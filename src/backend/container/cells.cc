@@ -225,7 +225,7 @@ bool Cells::NeedsSweep() {
   return has_retired_ || !leftovers_.empty();
 }
 
-Result<> Cells::Sweep() {
+Result<> Cells::Sweep(const std::atomic<bool>& stop) {
   Result<> swept = RemoveRetired(data_dir_);
   std::set<std::string> names;
   {
@@ -234,6 +234,7 @@ Result<> Cells::Sweep() {
     names.swap(leftovers_);
   }
   for (const std::string& name : names) {
+    if (stop) break;  // The next server finds the rest.
     if (Result<> removed = Remove(name); swept) swept = std::move(removed);
   }
   return swept;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -54,8 +55,8 @@ class Cells {
   // Succeeds on a cell that is half made or gone, and on a bare disk. What fails is left to Sweep.
   Result<> Remove(const std::string& name);
   bool NeedsSweep();
-  // Removes what earlier servers and failed removals have left. One at a time.
-  Result<> Sweep();
+  // Removes what earlier servers and failed removals have left, until `stop`. One at a time.
+  Result<> Sweep(const std::atomic<bool>& stop);
   // Ends the spawner, and gives the cgroups and the pool back if no cell is left.
   Result<> Close();
 

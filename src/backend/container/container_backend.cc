@@ -327,7 +327,7 @@ class ContainerBackend : public Backend {
   Task<> KeepSweeping() {
     constexpr double kShortestPause = 1;
     constexpr double kLongestPause = 60;
-    const auto sweep = [this] { return cells_->Sweep(); };
+    const auto sweep = [this] { return cells_->Sweep(closing_); };
     for (double pause = kShortestPause; !closing_;) {
       if (cells_->NeedsSweep()) {
         ++removing_;
@@ -360,7 +360,7 @@ class ContainerBackend : public Backend {
   std::atomic<bool> reclaiming_ = false;
   std::atomic<double> reclaim_until_ = 0;
   bool refill_due_ = false;
-  bool closing_ = false;
+  std::atomic<bool> closing_ = false;
   Condition changed_;
 
   // Apart, so that a launch never queues behind background work.
