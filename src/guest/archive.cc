@@ -99,7 +99,7 @@ class Packer {
     for (size_t left = file ? status.st_size : 0; left > 0;) {
       const auto bytes = ReadUpTo(file.Get(), std::min(left, wire::kChunkSize));
       if (!bytes) return Fail(path, bytes.error());
-      if (bytes->empty()) return Fail(Code::kConflict, path + " shrank while it was being read");
+      if (bytes->empty()) return Shrank(path);
       if (archive_write_data(tar_.get(), bytes->data(), bytes->size()) < 0) {
         return Complaint(tar_, path);
       }
@@ -217,6 +217,10 @@ Failure TooLarge(const std::string& path, int64_t most_bytes) {
   return Fail(Code::kLimitExceeded,
               path + " takes the download past " + std::to_string(most_bytes >> 20) +
                   " MiB, which is all that the sandbox's image, disk and memory can hold");
+}
+
+Failure Shrank(const std::string& path) {
+  return Fail(Code::kConflict, path + " shrank while it was being read");
 }
 
 Result<> SendArchive(const std::string& directory, int64_t most_bytes, Connection& connection) {

@@ -12,6 +12,7 @@ Result<> SendArchive(const std::string& directory, int64_t most_bytes, Connectio
 
 // For a download of more than the sandbox could store, which sparse or cloned files allow.
 Failure TooLarge(const std::string& path, int64_t most_bytes);
+Failure Shrank(const std::string& path);
 
 // Keeps modes, times and links. Files belong to whoever the process creates files as.
 Result<> ReceiveArchive(const std::string& directory, Connection& connection);

@@ -1,9 +1,13 @@
 #include "guest/connection.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <ctime>
 
 #include "wire/bulk.h"
 
@@ -91,6 +95,15 @@ void Connection::SendDataFrom(const Fd& pipe, size_t size) {
         TEMP_FAILURE_RETRY(splice(pipe.Get(), nullptr, socket_.Get(), nullptr, size, 0));
     if (count <= 0) return Drop();
     size -= count;
+  }
+}
+
+void Connection::AwaitRead() const {
+  constexpr timespec kLongestPause{.tv_nsec = 50'000'000};
+  timespec pause{.tv_nsec = 50'000};
+  for (int unread = 0; ioctl(socket_.Get(), SIOCOUTQ, &unread) == 0 && unread > 0;) {
+    nanosleep(&pause, nullptr);
+    pause.tv_nsec = std::min(pause.tv_nsec * 5 / 4, kLongestPause.tv_nsec);
   }
 }
 

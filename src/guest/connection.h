@@ -38,6 +38,8 @@ class Connection {
   void SendData(std::string_view bytes);
   void SendDataFrom(const Fd& pipe, size_t size);
   Result<Message> AwaitNext();
+  // Until all that was sent has been read, or the node has gone.
+  void AwaitRead() const;
 
  private:
   // Returns how much the socket took.

@@ -97,6 +97,14 @@ class Pieces {
     connection.SendData(bytes_);
   }
 
+  // Until the node has read the pages they are still the file's, and a truncation can zero them.
+  bool CutShort(size_t sent, const Connection& connection) const {
+    if (!pipe_.writer) return false;
+    connection.AwaitRead();
+    struct stat status{};
+    return fstat(file_.Get(), &status) == 0 && std::cmp_less(status.st_size, sent);
+  }
+
  private:
   Fd file_;
   Pipe pipe_;
@@ -110,7 +118,8 @@ Result<> SendFile(const std::string& path, int64_t most_bytes, Connection& conne
   if (status.st_size > most_bytes) return TooLarge(path, most_bytes);
   Pieces pieces(std::move(file), status.st_size);
   // The first read comes before the kOk, so that an unreadable file is an ordinary error.
-  for (size_t sent = 0; connection.Open();) {
+  size_t sent = 0;
+  while (connection.Open()) {
     const Result<size_t> size = pieces.Read();
     if (!size) return Fail(path, size.error());
     if (sent == 0) connection.Send(Message(Kind::kOk));
@@ -120,7 +129,7 @@ Result<> SendFile(const std::string& path, int64_t most_bytes, Connection& conne
     if (std::cmp_greater(sent, most_bytes)) return TooLarge(path, most_bytes);
     pieces.Send(*size, connection);
   }
-  return {};
+  return pieces.CutShort(sent, connection) ? Shrank(path) : Ok();
 }
 
 Result<> Fill(const Fd& file, const std::string& path, Connection& connection) {

@@ -181,6 +181,17 @@ def test_a_second_download_does_not_follow_a_link_from_the_first(box, tmp_path):
     assert (tmp_path / "out/sub/f").read_text() == "1\n"
 
 
+@pytest.mark.sample
+def test_a_file_that_is_cut_short_behind_its_reader_is_a_conflict(box, api):
+    """The bytes on their way are the file's own pages, in which the cut can leave zeros."""
+    box.exec("yes | head -c 24M >/big")
+    api.send("GET", f"/v1/sandboxes/{box.id}/files?path=/big&framed=true")
+    answer = api.connection.getresponse()
+    assert b"y\ny\n" in answer.read(100)
+    box.exec("truncate -s 1 /big")
+    assert b"/big shrank while it was being read" in answer.read()[-1000:]
+
+
 def test_large_transfers_take_flat_memory(private_server, tmp_path):
     server = private_server()
 
