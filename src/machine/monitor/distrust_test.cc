@@ -77,6 +77,23 @@ TEST(Runs, TheHostsFiguresReplaceTheGuests) {
   EXPECT_FALSE(runs.ForegroundRunning());
 }
 
+TEST(Runs, OldBackgroundProcessesAreForgottenUnlessTheyMayStillTimeOut) {
+  guest::Meter meter;
+  Runs runs(meter);
+  const Message start = Message(Kind::kStart).AddFlag(Tag::kBackground);
+  for (const char* id : {"timed", "judged"}) {
+    runs.Begin(Message(start).Add(Tag::kId, id).AddSeconds(Tag::kTimeout, 1000));
+  }
+  runs.Complete("judged", Message(Kind::kResult));
+  for (size_t i = 0; i < Runs::kMostRemembered; ++i) {
+    runs.Begin(Message(start).Add(Tag::kId, std::to_string(i)));
+  }
+  EXPECT_TRUE(runs.Knows("timed"));
+  EXPECT_FALSE(runs.Knows("judged"));
+  EXPECT_FALSE(runs.Knows("0"));
+  EXPECT_TRUE(runs.Knows("1"));
+}
+
 TEST(Runs, OpenInputIsAHoldOnlyIfTheGuestWaitedForIt) {
   guest::Meter meter;
   Runs runs(meter);

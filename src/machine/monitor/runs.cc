@@ -53,12 +53,32 @@ void Runs::Begin(const Message& start) {
   if (start.Has(Tag::kTimeout)) run.timeout = start.Seconds(Tag::kTimeout);
   run.deadline = turn + run.timeout;
   if (run.deadline != kNever) deadlines_.emplace(run.deadline, id);
+  if (run.background) background_.push_back(id);
   runs_[id] = std::move(run);
+  ForgetOldest();
 }
 
-void Runs::Forget(const std::string& id, bool refused) {
+void Runs::ForgetOldest() {
+  constexpr double kTimeToAsk = 3600;
+  // Two for each new one, so that those that were spared go too in the end.
+  for (int i = 0; i < 2 && background_.size() > kMostRemembered; ++i) {
+    std::string id = std::move(background_.front());
+    background_.pop_front();
+    const auto found = runs_.find(id);
+    if (found == runs_.end()) continue;
+    const Run& run = found->second;
+    // Only this record could show that its timeout was the platform's doing.
+    if (!run.result && run.deadline != kNever && meter_.Now() < run.deadline + kTimeToAsk) {
+      background_.push_back(std::move(id));
+    } else {
+      Forget(id, true);
+    }
+  }
+}
+
+void Runs::Forget(const std::string& id, bool for_good) {
   const auto found = runs_.find(id);
-  if (found == runs_.end() || (found->second.background && !refused)) return;
+  if (found == runs_.end() || (found->second.background && !for_good)) return;
   const auto [first, last] = deadlines_.equal_range(found->second.deadline);
   const auto own = std::find_if(first, last, [&](const auto& due) { return due.second == id; });
   if (own != last) deadlines_.erase(own);

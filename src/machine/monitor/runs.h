@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,12 +15,15 @@ namespace dsec::machine {
 // is measured here, since root in the machine can have the guest say anything.
 class Runs {
  public:
+  // Of those in the background, which a guest forgets without a word. It keeps fewer.
+  static constexpr size_t kMostRemembered = 50'000;
+
   explicit Runs(guest::Meter& meter) : meter_(meter) {}
 
   // For a kStart. A repeat changes nothing.
   void Begin(const Message& start);
-  // It was refused, or the node has stored its answer.
-  void Forget(const std::string& id, bool refused);
+  // The node has stored its answer. One in the background has more to come, unless `for_good`.
+  void Forget(const std::string& id, bool for_good);
 
   bool Knows(const std::string& id) const { return runs_.contains(id); }
   // When its timeout has passed at the latest, on the meter's clock.
@@ -50,11 +54,13 @@ class Runs {
     std::optional<Message> result;
   };
 
+  void ForgetOldest();
   Message Judge(const Run& run, const Message& claimed);
 
   guest::Meter& meter_;
   std::map<std::string, Run> runs_;
   std::multimap<double, std::string> deadlines_;
+  std::deque<std::string> background_;  // Oldest first.
 };
 
 }  // namespace dsec::machine
