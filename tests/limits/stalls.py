@@ -5,6 +5,7 @@ import json
 import socket
 import ssl
 import threading
+import time
 
 import dsec
 from harness import scaled
@@ -82,9 +83,11 @@ class Door:
 def rest_of(line):
     """All that arrives until the server ends the connection, but for the middle of a flood."""
     data = b""
+    deadline = time.monotonic() + scaled(60)
     with contextlib.suppress(ConnectionError, ssl.SSLError):
         while piece := line.recv(1 << 16):
             data += piece if len(data) < 1 << 16 else b""
+            assert time.monotonic() < deadline, f"it was never cut off: {data[:300]}"
     return data
 
 

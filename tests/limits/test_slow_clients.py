@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import socket
 import ssl
 import subprocess
 
@@ -103,11 +104,13 @@ def crowd(door):
         # Nobody waits for the turns that end other requests.
         harmless = door.send("POST", f"{door.path}/resume", b"{", missing=1)
         waits = {"Expect": "100-continue"}
-        newcomers = [door.send("POST", "/v1/calls", b"", waits, 2) for _ in range(TURNS)]
+        newcomers = [door.send("POST", "/v1/calls", b"", waits, 8 << 20) for _ in range(TURNS)]
         for line in newcomers:
             assert line.recv(12) == b"HTTP/1.1 100"
+            # Or it would lag too, and give way in place of a reader that was slow to fall behind.
+            door.keep_sending(line, itertools.repeat(b" " * (8 << 10)))
         for line in newcomers:
-            line.close()
+            line.shutdown(socket.SHUT_RDWR)
         for line in unfinished:
             assert b"others waited for its turn" in rest_of(line)
         for line in unread:
