@@ -1,5 +1,6 @@
 """Machines start from a shared snapshot, which none can change and none is stuck with."""
 
+import errno
 import hashlib
 import os
 import re
@@ -14,6 +15,26 @@ from harness.server import MACHINE_CACHE
 
 SMALL = {"backend": "microvm", "memory_mb": 128}
 IDENTITY = "head -c 16 /dev/urandom | md5sum; cat /proc/sys/kernel/random/boot_id"
+
+
+def digest_of(path):
+    """It skips the holes, which are gigabytes."""
+    size, digest, offset = path.stat().st_size, hashlib.sha256(), 0
+    with path.open("rb", buffering=0) as file:
+        while offset < size:
+            try:
+                offset = file.seek(offset, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                break
+            offset = file.seek(offset // MIB * MIB)
+            piece = file.read(MIB)
+            # Reading may turn a hole into data.
+            if piece != bytes(len(piece)):
+                digest.update(b"%d %b" % (offset, piece))
+            offset += len(piece)
+    return size, digest.hexdigest()
 
 
 class Node:
@@ -36,14 +57,7 @@ class Node:
         return sum(bool(re.search(f'"with_image": ?"{with_image}"', line)) for line in lines)
 
     def digests(self):
-        found = {}
-        for path in self.cache.glob("templates/*/*"):
-            digest = hashlib.sha256()
-            with path.open("rb") as file:
-                while piece := file.read(MIB):
-                    digest.update(piece)
-            found[path] = digest.hexdigest()
-        return found
+        return {path: digest_of(path) for path in self.cache.glob("templates/*/*")}
 
 
 @pytest.fixture
