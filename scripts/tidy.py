@@ -22,7 +22,8 @@ from tidy_batch import Batch, batches
 ROOT = Path(__file__).resolve().parent.parent
 DATABASE = ROOT / "build/lint/compile_commands.json"
 TIDY = [
-    "clang-tidy-19",
+    # Earlier versions check the libraries' headers too, and take twice as long.
+    "clang-tidy-22",
     "--quiet",
     # The compiler's warnings are g++'s job.
     "--extra-arg=-w",
@@ -56,7 +57,7 @@ def compile_flags() -> dict[Path, tuple[str, ...]]:
 def includes() -> dict[Path, set[str]]:
     """Maps each file to all that it reads. One that does not preprocess is left out."""
     scan = subprocess.run(
-        ["clang-scan-deps-19", f"-compilation-database={DATABASE}", "-format=experimental-full"],
+        ["clang-scan-deps-22", f"-compilation-database={DATABASE}", "-format=experimental-full"],
         capture_output=True,
         text=True,
     )

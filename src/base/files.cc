@@ -59,7 +59,7 @@ Result<Fd> OpenBeneath(int root, const std::string& path, int flags) {
 
 Result<> MakeDir(int dir, const std::string& path, mode_t mode) {
   if (mkdirat(dir, path.c_str(), mode) == 0) return {};
-  const auto failure = SystemFailure("make the directory", path);
+  auto failure = SystemFailure("make the directory", path);
   struct stat status{};
   if (fstatat(dir, path.c_str(), &status, 0) == 0 && S_ISDIR(status.st_mode)) return {};
   return failure;

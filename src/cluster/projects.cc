@@ -85,7 +85,7 @@ Task<std::vector<Project>> ListProjects(Directory& directory, Caller caller) {
 Task<Project> CreateProject(Directory& directory, Caller caller, std::string name, Quota quota) {
   DSEC_CO_TRY(CheckProjectName(name));
   const Directory::Editor editor = [&](const View& view) -> Result<Directory::Edit> {
-    const Failure taken = Fail(Code::kAlreadyExists, "there is a project " + name);
+    Failure taken = Fail(Code::kAlreadyExists, "there is a project " + name);
     if (name == caller.project) return taken;
     DSEC_TRY(VisibleProject(view, caller, name == kRootProject ? name : ParentProject(name)));
     DSEC_TRY(CheckQuota(view, name, quota));

@@ -38,7 +38,7 @@ Message HelloFor(const Settings& settings, int control_port) {
 
 Result<Message> Exchange(const std::optional<Fd>& socket, const Message& request,
                          const std::vector<int>& fds = {}) {
-  const Failure silent = Fail(Code::kUnavailable, "the network relay did not answer");
+  Failure silent = Fail(Code::kUnavailable, "the network relay did not answer");
   if (!socket || !jail::SendParcel(socket->Get(), request, fds)) return silent;
   Result<jail::Parcel> answer = jail::ReceiveParcel(socket->Get());
   if (!answer) return silent;

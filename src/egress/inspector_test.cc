@@ -107,7 +107,7 @@ TEST(AnswerQuery, NeverAnswersMuchMoreThanADamagedQueryHolds) {
   const Directory directory = [&](const std::string& name) { return stand_ins.For(name); };
   EXPECT_EQ(AnswerQuery(query, directory).size(), query.size() + 16);
   EXPECT_EQ(stand_ins.NameOf(stand_ins.For("a.example.org")), "a.example.org");
-  std::mt19937 random(1);  // NOLINT(cert-msc*): the same cases in every run.
+  std::mt19937 random(1);
   for (int round = 0; round < 5000; ++round) {
     std::string damaged = query.substr(0, 1 + (random() % (2 * query.size())));
     damaged[random() % damaged.size()] = static_cast<char>(random());

@@ -101,7 +101,7 @@ TEST_F(TreeStreamTest, APathThroughALinkOrAboveTheRootIsRefused) {
 }
 
 TEST_F(TreeStreamTest, DamageMakesNothingOutsideAndACutIsNeverTakenForTheEnd) {
-  std::mt19937 random(7);  // NOLINT(cert-*): the same cases on every run.
+  std::mt19937 random(7);
   for (int round = 0; round < 300; ++round) {
     EXPECT_FALSE(Unpack(bytes.substr(0, random() % bytes.size())));
     std::string damaged = bytes;

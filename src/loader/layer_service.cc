@@ -202,7 +202,7 @@ class Layers {
     Mounted layer{.digest = request.Text(Tag::kDigest)};
     const double patience = request.Seconds(Tag::kDeadline);
     const bool only_cached = request.Has(Tag::kOnlyCached);
-    const Failure partial = Fail(Code::kNotFound, "the cache does not have the whole layer");
+    Failure partial = Fail(Code::kNotFound, "the cache does not have the whole layer");
     DSEC_LET(const store::Chunk name, IndexOf(layer.digest));
     if (only_cached && !Cached({name})) return partial;
     DSEC_LET(store::LayerIndex index, LoadIndex(name, Need::kMount, patience));

@@ -9,7 +9,7 @@ namespace {
 
 TEST(Masking, AStreamCutSafelyHoldsNoSecretOnceItsPartsAreMasked) {
   const StringMap secrets = {{"A", "abc"}, {"B", "cabca"}, {"C", ""}};
-  std::mt19937 random(7);  // NOLINT(cert-*): the same cases on every run.
+  std::mt19937 random(7);
   for (int round = 0; round < 2000; ++round) {
     std::string unstored;
     std::string stored;

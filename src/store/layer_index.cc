@@ -36,7 +36,7 @@ std::string EncodeIndex(const LayerIndex& index) {
 
 Result<LayerIndex> DecodeIndex(std::string_view text) {
   const auto lines = Split(Trim(text), '\n');
-  const Failure malformed = Fail(Code::kLayerUnavailable, "its index is malformed");
+  Failure malformed = Fail(Code::kLayerUnavailable, "its index is malformed");
   if (IsNewer(text, "dsec-layer")) return UnknownFormat(Code::kLayerUnavailable, "its index");
   if (lines[0] != kIndexVersion) return malformed;
   LayerIndex index;

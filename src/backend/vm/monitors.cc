@@ -41,7 +41,7 @@ Result<std::pair<Fd, Message>> BeginTalk(container::Cells& cells, const std::str
   DSEC_LET(Fd stream, cells.Connect(cell));
   int nonblocking = 0;
   DSEC_TRY(Sys(ioctl(stream.Get(), FIONBIO, &nonblocking), "wait for a monitor"));
-  const Failure gone = Fail(Code::kUnavailable, "the machine's monitor has ended");
+  Failure gone = Fail(Code::kUnavailable, "the machine's monitor has ended");
   if (!jail::SendParcel(stream.Get(), request, fds)) return gone;
   const Result<jail::Parcel> answer = jail::ReceiveParcel(stream.Get());
   if (!answer) return gone;

@@ -22,7 +22,7 @@ struct Place {
 };
 
 Result<Place> Locate(int root, std::string_view name) {
-  const Failure outside = Fail(Code::kInvalidArgument, "the name leads outside the target folder");
+  Failure outside = Fail(Code::kInvalidArgument, "the name leads outside the target folder");
   if (name.starts_with('/')) return outside;
   std::string parent = ".";
   Place place;
