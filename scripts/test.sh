@@ -30,10 +30,10 @@ wait "$frameworks"
   exit
 }
 
-cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 reports=$PWD/build/reports
 rm -rf "$reports"
 mkdir "$reports"
+printf '%-16s %4d s\n' prepare "$SECONDS" >"$reports/summary"
 
 stage() {
   local start=$SECONDS verdict=passed
@@ -44,20 +44,28 @@ stage() {
 
 trap 'exit 130' INT
 # Tests leave the processors idle much of the time, and these take only that.
-gently=(env --default-signal nice -n 19 bash)
+gently=(env --default-signal nice -n 19)
+stage compile "${gently[@]}" cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+  &>"$reports/compile.log" &
+compiler=$!
 {
-  stage lint "${gently[@]}" scripts/lint.sh
-  stage parsers "${gently[@]}" scripts/fuzz.sh all 0
+  stage lint "${gently[@]}" bash scripts/lint.sh
+  stage parsers "${gently[@]}" bash scripts/fuzz.sh all 0
 } &>"$reports/background.log" &
 background=$!
+stage pytest as_root build/venv/bin/pytest --junit-xml="$reports/pytest.xml" \
+  -m "not slow and not alone" --numprocesses 2 --dist loadfile
+stage alone as_root build/venv/bin/pytest --junit-xml="$reports/alone.xml" -m "not slow and alone"
+wait "$compiler"
+cat "$reports/compile.log"
 GTEST_OUTPUT=xml:$reports/ stage ctest as_root ctest --preset release --no-tests=error --timeout 600
 # ctest's logs are root's now, and would stop an ordinary user's next run.
 as_root rm -rf build/Testing
-stage pytest as_root build/venv/bin/pytest --junit-xml="$reports/pytest.xml"
 stage demo bash scripts/demo.sh
 stage vm bash scripts/vm.sh
 [[ -z ${CI:-} ]] || stage skips build/venv/bin/python scripts/skips.py "$reports"
 wait "$background"
 
+printf '%-16s %4d s\n' all "$SECONDS" >>"$reports/summary"
 cat "$reports/background.log" - "$reports/summary" <<<""
 ! grep -q FAILED "$reports/summary" || die "a stage failed"

@@ -10,6 +10,8 @@ import dsec
 from harness import eventually, output, scaled
 from harness.memory import MIB, Holder, filling, needs_no_swap, private_memory
 
+pytestmark = pytest.mark.alone
+
 ZRAM = 'swap = "zram"\nswap_mb = 256\n'
 
 

@@ -219,6 +219,7 @@ def test_mixed_calls_leave_nothing_behind(private_server):
         assert settled() == before
 
 
+@pytest.mark.alone
 def test_a_crowded_node_fails_no_right_answer(private_server):
     crowd = min(8 * len(os.sched_getaffinity(0)), 256)
     server = private_server(SHELL.format(f"max_running = {crowd}"))

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from harness import BINARY
 from harness.memory import host_settings, needs_no_swap
 
@@ -45,6 +47,7 @@ def test_it_warns_of_a_helper_for_core_dumps(tmp_path):
         assert checks["core dumps"]["status"] == status
 
 
+@pytest.mark.alone
 @needs_no_swap
 def test_it_says_that_reclaim_needs_swap_and_names_the_setting(tmp_path, private_server):
     lacking = doctor(tmp_path)["swap"]
@@ -54,6 +57,7 @@ def test_it_says_that_reclaim_needs_swap_and_names_the_setting(tmp_path, private
     assert doctor(tmp_path)["swap"]["status"] == "ok"
 
 
+@pytest.mark.alone
 def test_it_accepts_swap_and_merging_by_setting_and_sets_up_neither(tmp_path):
     (tmp_path / "settings.toml").write_text('[memory]\nswap = "zram"\nmerge = true')
     before = host_settings()

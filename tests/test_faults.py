@@ -121,6 +121,7 @@ def test_a_host_without_terminals_is_a_platform_fault(private_server, tmp_path):
         box.exec("true")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 def test_waiting_for_an_absent_server_is_a_stall(private_server, how):
     server = private_server("[node]\nmax_stall_share = 0.4")
@@ -144,6 +145,7 @@ def test_waiting_for_an_absent_server_is_a_stall(private_server, how):
     assert sleeper.wait().outcome == "timeout"
 
 
+@pytest.mark.alone
 def test_so_is_waiting_for_input_of_which_only_the_request_has_come(private_server):
     server = private_server("[node]\nmax_stall_share = 0.4")
     box = server.client().create("busybox")

@@ -115,6 +115,7 @@ def test_commands_can_be_ended_when_they_hold_every_turn(private_server):
     assert {type(call.exception()) for call in calls} == {dsec.SandboxStoppedError}
 
 
+@pytest.mark.alone
 def test_a_timeout_on_a_crowded_node_is_a_platform_fault(private_server):
     client = private_server("[node]\nmax_stall_share = 0.2").client()
     *crowd, box = client.create_many(6 * len(os.sched_getaffinity(0)) + 1, "busybox")

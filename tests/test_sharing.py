@@ -7,7 +7,7 @@ import pytest
 from harness import eventually, output
 from harness.memory import MIB, Holder, host_settings
 
-pytestmark = pytest.mark.usefixtures("host_before")
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("host_before")]
 
 MERGING = "[memory]\nmerge = true\nmerge_pages_per_second = 100000"
 

@@ -6,7 +6,7 @@ import dsec
 from harness import eventually, output, scaled
 from harness.memory import MIB, Holder, host_settings, private_memory, swap_areas
 
-pytestmark = pytest.mark.usefixtures("host_before")
+pytestmark = [pytest.mark.alone, pytest.mark.usefixtures("host_before")]
 
 
 def swapping(kind, more=""):

@@ -9,6 +9,8 @@ import pytest
 import dsec
 from harness import eventually, output, scaled, within
 
+pytestmark = pytest.mark.alone
+
 CPUS = len(os.sched_getaffinity(0))
 SPIN = "while :; do :; done"
 

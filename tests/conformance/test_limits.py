@@ -57,6 +57,7 @@ def test_files_larger_than_memory_are_not_an_oom(create):
     assert output(create(memory_mb=64), "head -c 200M /dev/zero >/f; cat /f | wc -c") == "209715200"
 
 
+@pytest.mark.alone
 @pytest.mark.core
 @pytest.mark.sample
 def test_cpu_is_limited(create, backend):
@@ -69,6 +70,7 @@ def test_cpu_is_limited(create, backend):
     assert backend != "container" or 0.02 < result.cpu_time / result.duration < 0.3
 
 
+@pytest.mark.alone
 def test_a_sandboxs_own_cpu_limit_is_not_a_stall(create):
     result = create(cpus=0.1).exec("for i in 1 2 3 4; do yes >/dev/null & done; wait", timeout=1)
     assert result.outcome == "timeout"

@@ -62,6 +62,7 @@ def test_memory_disk_and_cpu_time_grow_with_work(create, busybox):
     assert last.cpu_time > first.cpu_time
 
 
+@pytest.mark.alone
 def test_cpu_use_and_pressure_show_who_is_busy(client, create, busybox):
     job = client.job(secrets.token_hex(4))
     busy, idle = (create(busybox, job=job.name, **SMALL) for _ in range(2))
