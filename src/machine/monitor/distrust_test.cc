@@ -77,21 +77,25 @@ TEST(Runs, TheHostsFiguresReplaceTheGuests) {
   EXPECT_FALSE(runs.ForegroundRunning());
 }
 
-TEST(Runs, OldBackgroundProcessesAreForgottenUnlessTheyMayStillTimeOut) {
+TEST(Runs, OldBackgroundProcessesAreForgottenAndThenGiveNoResult) {
   guest::Meter meter;
   Runs runs(meter);
-  const Message start = Message(Kind::kStart).AddFlag(Tag::kBackground);
-  for (const char* id : {"timed", "judged"}) {
-    runs.Begin(Message(start).Add(Tag::kId, id).AddSeconds(Tag::kTimeout, 1000));
+  const Message start =
+      Message(Kind::kStart).AddFlag(Tag::kBackground).AddSeconds(Tag::kTimeout, 1e9);
+  const Message ended(Kind::kResult);
+  runs.Begin(Message(start).Add(Tag::kId, "service"));
+  for (size_t i = 0; i < Runs::kMostRemembered; ++i) {
+    runs.Begin(Message(start).Add(Tag::kId, "judged " + std::to_string(i)));
+    runs.Complete("judged " + std::to_string(i), ended);
   }
-  runs.Complete("judged", Message(Kind::kResult));
+  EXPECT_TRUE(runs.Knows("service"));
+  EXPECT_FALSE(runs.Knows("judged 0"));
+
   for (size_t i = 0; i < Runs::kMostRemembered; ++i) {
     runs.Begin(Message(start).Add(Tag::kId, std::to_string(i)));
   }
-  EXPECT_TRUE(runs.Knows("timed"));
-  EXPECT_FALSE(runs.Knows("judged"));
-  EXPECT_FALSE(runs.Knows("0"));
-  EXPECT_TRUE(runs.Knows("1"));
+  EXPECT_EQ(wire::DecodeError(runs.Complete("service", ended)).code, Code::kResultExpired);
+  EXPECT_TRUE(runs.Complete(std::to_string(Runs::kMostRemembered - 1), ended).Is(Kind::kResult));
 }
 
 TEST(Runs, OpenInputIsAHoldOnlyIfTheGuestWaitedForIt) {

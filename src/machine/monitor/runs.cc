@@ -55,24 +55,22 @@ void Runs::Begin(const Message& start) {
   if (run.deadline != kNever) deadlines_.emplace(run.deadline, id);
   if (run.background) background_.push_back(id);
   runs_[id] = std::move(run);
-  ForgetOldest();
+  if (background_.size() > kMostRemembered) ForgetOldest();
 }
 
+// A fifth at a time. Those that were judged go first, since the node has stored their results.
 void Runs::ForgetOldest() {
-  constexpr double kTimeToAsk = 3600;
-  // Two for each new one, so that those that were spared go too in the end.
-  for (int i = 0; i < 2 && background_.size() > kMostRemembered; ++i) {
-    std::string id = std::move(background_.front());
-    background_.pop_front();
-    const auto found = runs_.find(id);
-    if (found == runs_.end()) continue;
-    const Run& run = found->second;
-    // Only this record could show that its timeout was the platform's doing.
-    if (!run.result && run.deadline != kNever && meter_.Now() < run.deadline + kTimeToAsk) {
-      background_.push_back(std::move(id));
-    } else {
+  forgetful_ = true;
+  size_t excess = kMostRemembered / 5;
+  for (const bool any : {false, true}) {
+    std::erase_if(background_, [&](const std::string& id) {
+      const auto found = runs_.find(id);
+      const bool unjudged = found != runs_.end() && !found->second.result;
+      if (excess == 0 || (unjudged && !any)) return false;
       Forget(id, true);
-    }
+      --excess;
+      return true;
+    });
   }
 }
 
@@ -102,6 +100,9 @@ Message Runs::Complete(const std::string& id, const Message& claimed) {
     std::optional<Message>& result = found->second.result;
     if (!result) result = Judge(found->second, claimed);
     return *result;
+  }
+  if (forgetful_) {
+    return wire::Encode(Error{Code::kResultExpired, "too many processes have started since"});
   }
   // It began in the machine that this is a copy of. Nothing of it is known that could be blamed.
   const double duration = std::max(claimed.Seconds(Tag::kDuration), 0.0);

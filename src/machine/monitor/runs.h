@@ -15,7 +15,7 @@ namespace dsec::machine {
 // is measured here, since root in the machine can have the guest say anything.
 class Runs {
  public:
-  // Of those in the background, which a guest forgets without a word. It keeps fewer.
+  // Of those in the background, which a guest forgets without a word.
   static constexpr size_t kMostRemembered = 50'000;
 
   explicit Runs(guest::Meter& meter) : meter_(meter) {}
@@ -29,7 +29,8 @@ class Runs {
   // When its timeout has passed at the latest, on the meter's clock.
   double Deadline(const std::string& id) const;
   bool ForegroundRunning() const;
-  // A kResult with the guest's word on how it ended, and the host's on all else.
+  // A kResult with the guest's word on how it ended, and the host's on all else. A kError if
+  // the host may have forgotten its part.
   Message Complete(const std::string& id, const Message& claimed);
 
   // The machine has been reset, which ended all that ran.
@@ -61,6 +62,7 @@ class Runs {
   std::map<std::string, Run> runs_;
   std::multimap<double, std::string> deadlines_;
   std::deque<std::string> background_;  // Oldest first.
+  bool forgetful_ = false;
 };
 
 }  // namespace dsec::machine
