@@ -80,6 +80,7 @@ class ContainerBackend : public Backend {
 
   Task<> Close() override {
     closing_ = true;
+    handing_over_ = !held_.empty();
     while (preparing_ + launching_ + removing_ > 0 || !spares_.empty()) {
       for (const Cell& cell : std::exchange(spares_, {})) Discard(cell.name);
       co_await changed_.Wait();
@@ -327,7 +328,7 @@ class ContainerBackend : public Backend {
   Task<> KeepSweeping() {
     constexpr double kShortestPause = 1;
     constexpr double kLongestPause = 60;
-    const auto sweep = [this] { return cells_->Sweep(closing_); };
+    const auto sweep = [this] { return cells_->Sweep(handing_over_); };
     for (double pause = kShortestPause; !closing_;) {
       if (cells_->NeedsSweep()) {
         ++removing_;
@@ -360,7 +361,8 @@ class ContainerBackend : public Backend {
   std::atomic<bool> reclaiming_ = false;
   std::atomic<double> reclaim_until_ = 0;
   bool refill_due_ = false;
-  std::atomic<bool> closing_ = false;
+  bool closing_ = false;
+  std::atomic<bool> handing_over_ = false;  // Sandboxes stay, so the next server can sweep up.
   Condition changed_;
 
   // Apart, so that a launch never queues behind background work.
