@@ -54,7 +54,7 @@ compiler=$!
 } &>"$reports/background.log" &
 background=$!
 stage pytest as_root build/venv/bin/pytest --junit-xml="$reports/pytest.xml" \
-  -m "not slow and not alone" --numprocesses 2 --dist loadfile
+  -m "not slow and not alone" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 stage alone as_root build/venv/bin/pytest --junit-xml="$reports/alone.xml" -m "not slow and alone"
 wait "$compiler"
 cat "$reports/compile.log"

@@ -162,6 +162,7 @@ def test_so_is_waiting_for_input_of_which_only_the_request_has_come(private_serv
             process.wait()
 
 
+@pytest.mark.alone
 def test_waiting_for_a_slow_caller_is_not_a_stall(private_server):
     box = private_server().client().create("busybox")
     fed = box.spawn("cat", scaled(0.5))

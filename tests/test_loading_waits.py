@@ -58,6 +58,7 @@ def test_a_success_stands_while_a_long_queue_moves(loading):
     assert result.stalled > 0.5
 
 
+@pytest.mark.alone
 def test_a_process_is_not_charged_with_the_waits_before_it(loading):
     _, client = loading("read_mb_per_second = 4")
     box = warm(client)

@@ -92,6 +92,7 @@ def test_a_stream_continues_with_nothing_lost_or_repeated(server, client):
     assert text.split() == [str(n) for n in range(1, 101)]
 
 
+@pytest.mark.alone
 def test_commands_and_clocks_run_on_while_the_server_is_down(server, client):
     box = client.create("busybox")
     short_lived = client.create("busybox", max_lifetime=scaled(1))
