@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/clock.h"
 #include "node/link.h"
@@ -59,11 +60,18 @@ void Sandboxes::Schedule(const Sandbox& sandbox) {
 Task<SandboxInfo> Sandboxes::SetDeadline(SandboxRef ref, double seconds) {
   if (!(seconds >= 0)) co_return Fail(Code::kInvalidArgument, "seconds must not be negative");
   DSEC_CO_LET(const std::shared_ptr<Sandbox> sandbox, co_await Look(std::move(ref)));
-  sandbox->record.info.deadline_at = DeadlineIn(seconds);
+  // Nothing may build on a deadline that is then taken back.
+  DSEC_CO_LET(const Gate::Pass turn, co_await sandbox->pause_turn.Enter(kForever));
+  if (!Alive(*sandbox)) co_return Ended(sandbox->record.info);
+  std::optional<double>& deadline_at = sandbox->record.info.deadline_at;
+  const std::optional<double> earlier = std::exchange(deadline_at, DeadlineIn(seconds));
   const SandboxInfo info = sandbox->record.info;
+  const Result<> stored = co_await Remember(*sandbox);
+  if (!stored) deadline_at = earlier;
   Schedule(*sandbox);
-  DSEC_CO_TRY(co_await Remember(*sandbox));
-  co_return info;
+  if (stored) co_return info;
+  host_.on_changed(*sandbox);
+  co_return Fail(stored.error());
 }
 
 // One timer serves all sandboxes. Deadlines mostly move later, so it looks only when one may be

@@ -20,7 +20,8 @@ constexpr size_t kInlineWrite = 128 << 10;
 constexpr double kForOutput = 0.9;
 constexpr double kForContent = 0.5;
 constexpr mode_t kJournalMode = 0600;
-constexpr mode_t kMarkBit = S_IXUSR;
+constexpr mode_t kResumedBit = S_IXUSR;
+constexpr mode_t kBeforeDeadlineBit = S_ISVTX;
 
 Message EntryOf(Part part, int64_t seq) {
   return Message(part).AddInt(Field::kSeq, seq).AddSeconds(Field::kTime, WallTime());
@@ -112,14 +113,18 @@ Result<> Journal::StartListing() {
   return {};
 }
 
-Result<> Journal::SetMark(bool marked) const {
-  if (chmod(path_.c_str(), kJournalMode | (marked ? kMarkBit : 0)) == 0) return {};
-  return !marked && errno == ENOENT ? Ok() : SystemFailure("mark", path_);
+Result<> Journal::SetMark(Mark mark) const {
+  mode_t mode = kJournalMode;
+  if (mark != Mark::kNone) mode |= kResumedBit;
+  if (mark == Mark::kResumedBeforeDeadline) mode |= kBeforeDeadlineBit;
+  if (chmod(path_.c_str(), mode) == 0) return {};
+  return mark == Mark::kNone && errno == ENOENT ? Ok() : SystemFailure("mark", path_);
 }
 
-bool Journal::Marked() const {
+Journal::Mark Journal::ReadMark() const {
   struct stat status{};
-  return stat(path_.c_str(), &status) == 0 && (status.st_mode & kMarkBit) != 0;
+  if (stat(path_.c_str(), &status) != 0 || (status.st_mode & kResumedBit) == 0) return Mark::kNone;
+  return (status.st_mode & kBeforeDeadlineBit) != 0 ? Mark::kResumedBeforeDeadline : Mark::kResumed;
 }
 
 std::optional<std::string> Journal::Pending(const std::string& key) const {

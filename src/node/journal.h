@@ -39,6 +39,8 @@ class Journal {
     std::string key;  // Empty for none.
     std::string digest;
   };
+  // What a resume leaves if it cannot store the sandbox's record.
+  enum class Mark : uint8_t { kNone, kResumed, kResumedBeforeDeadline };
   // The place of an operation that has none.
   static constexpr int64_t kUnlisted = 0;
 
@@ -55,9 +57,9 @@ class Journal {
   // Nothing more is written.
   void Close() { closed_ = true; }
 
-  // A flag that outlives the server, and can be set on a full disk. It needs a file with entries.
-  Result<> SetMark(bool marked) const;
-  bool Marked() const;
+  // It outlives the server, and can be set on a full disk. It needs a file with entries.
+  Result<> SetMark(Mark mark) const;
+  Mark ReadMark() const;
 
   bool Has(const std::string& key) const { return endings_.contains(key); }
   // The digest of one that has begun and has no answer.

@@ -12,6 +12,8 @@
 namespace dsec::node {
 namespace {
 
+using Mark = Journal::Mark;
+
 // Unset for running.
 void SetPauser(Sandbox& box, std::optional<Pauser> pauser) {
   if (!Alive(box)) return;
@@ -34,9 +36,8 @@ void SetPauser(Sandbox& box, std::optional<Pauser> pauser) {
 }
 
 // A deadline that has passed in the pause is void.
-void SetRunning(Sandbox& box) {
-  std::optional<double>& deadline_at = box.record.info.deadline_at;
-  if (deadline_at.value_or(kForever) <= WallTime()) deadline_at.reset();
+void SetRunning(Sandbox& box, Mark how) {
+  if (how != Mark::kResumedBeforeDeadline) box.record.info.deadline_at.reset();
   SetPauser(box, std::nullopt);
 }
 
@@ -57,7 +58,7 @@ Task<> Pause(std::shared_ptr<Sandbox> box, Pauser pauser, std::function<bool()> 
   if (earlier >= pauser) co_return co_await Tell(*box, Kind::kPause);
   SetPauser(*box, pauser);
   Result<> stored = co_await Remember(*box);
-  if (stored) stored = box->journal.SetMark(false);
+  if (stored) stored = box->journal.SetMark(Mark::kNone);
   if (!stored) {
     SetPauser(*box, earlier);
     box->host.on_changed(*box);
@@ -77,17 +78,20 @@ Task<> Resume(std::shared_ptr<Sandbox> box, std::function<bool()> wanted) {
   DSEC_CO_TRY(co_await Tell(*box, Kind::kResume));
   const Operation operation = DescribeResume();
   co_await box->journal.Note(operation);
-  SetRunning(*box);
+  const bool in_time = WallTime() < box->record.info.deadline_at.value_or(kForever);
+  const Mark how = in_time ? Mark::kResumedBeforeDeadline : Mark::kResumed;
+  SetRunning(*box, how);
   if (!Alive(*box)) co_return Ended(box->record.info);
   const Result<> stored = co_await Remember(*box);
   if (stored) co_return Ok();
   box->host.on_changed(*box);
-  co_return box->journal.SetMark(true) ? Ok() : stored;
+  co_return box->journal.SetMark(how) ? Ok() : stored;
 }
 
 void RecoverResume(Sandbox& box) {
-  if (!Paused(box) || !box.journal.Marked()) return;
-  SetRunning(box);
+  const Mark how = Paused(box) ? box.journal.ReadMark() : Mark::kNone;
+  if (how == Mark::kNone) return;
+  SetRunning(box, how);
   box.host.on_changed(box);
 }
 

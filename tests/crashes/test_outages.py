@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dsec
-from harness import Server, eventually, output
+from harness import Server, eventually, output, scaled
 
 from .injector import Injector
 
@@ -146,6 +146,30 @@ def test_a_resume_on_a_full_disk_outlasts_the_server(server, client):
     used.pause()
     server.restart()
     assert (member.state, used.state) == ("running", "paused")
+
+
+def test_a_deadline_that_cannot_be_stored_is_not_set(server, client):
+    box = client.create("busybox", deadline=3600)
+    before = box.info().deadline_at
+    with server.injector.failing("full disk"), pytest.raises(dsec.PlatformError):
+        box.set_deadline(7200)
+    assert box.info().deadline_at == before
+
+
+def test_a_resume_on_a_full_disk_drops_only_a_deadline_that_had_passed(server, client):
+    passed, ahead = client.create("busybox"), client.create("busybox")
+    for box, seconds in (passed, 0), (ahead, scaled(4)):
+        box.pause()
+        box.set_deadline(seconds)
+    due = ahead.info().deadline_at
+    with server.injector.failing("full disk"):
+        passed.resume()
+        ahead.resume()
+        server.kill()
+    time.sleep(max(due - time.time(), 0))
+    server.start()
+    eventually(lambda: ahead.state == "stopped", what="its deadline")
+    assert (passed.state, passed.info().deadline_at) == ("running", None)
 
 
 def test_an_empty_draft_does_not_replace_a_journal(server, client):
