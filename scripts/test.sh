@@ -3,28 +3,31 @@
 # pytest, with them.
 source "$(dirname "$0")/common.sh"
 
-bash scripts/install.sh build run test shells browser package
-(($# > 0)) || bash scripts/install.sh lint vm fuzz
-bash scripts/tools.sh
-bash scripts/venv.sh
-# These mostly wait for the mirror and the disk.
-bash scripts/languages.sh &
-languages=$!
-bash scripts/e2b_clients.sh &
-e2b_clients=$!
-bash scripts/frameworks.sh agents &
-frameworks=$!
-(($# > 0)) || bash scripts/vm_disk.sh >/dev/null &
-vm_disk=$!
-(($# > 0)) || bash scripts/clean_machine.sh >/dev/null &
-clean_machine=$!
-bash scripts/build.sh
-cmake --build build --target dsec-interposer
-wait "$vm_disk"
-wait "$clean_machine"
-wait "$languages"
-wait "$e2b_clients"
-wait "$frameworks"
+bash scripts/install.sh build run vm test shells browser package
+(($# > 0)) || bash scripts/install.sh lint fuzz
+# These mostly wait for the mirror and the disk, so the compiler runs meanwhile.
+(
+  bash scripts/tools.sh
+  bash scripts/venv.sh
+  makers=()
+  bash scripts/languages.sh &
+  makers+=($!)
+  bash scripts/e2b_clients.sh &
+  makers+=($!)
+  bash scripts/frameworks.sh agents &
+  makers+=($!)
+  if (($# == 0)); then
+    bash scripts/vm_disk.sh >/dev/null &
+    makers+=($!)
+    bash scripts/clean_machine.sh >/dev/null &
+    makers+=($!)
+  fi
+  root_file_system base base
+  for maker in "${makers[@]}"; do wait "$maker"; done
+) &
+preparing=$!
+build_preset release dsec dsec-interposer
+wait "$preparing" || die "could not make what the tests need; the cause is above the compiler's lines"
 (($# == 0)) || {
   as_root build/venv/bin/pytest "$@"
   exit
@@ -45,27 +48,26 @@ stage() {
 trap 'exit 130' INT
 # Tests leave the processors idle much of the time, and these take only that.
 gently=(env --default-signal nice -n 19)
-stage compile "${gently[@]}" cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-  &>"$reports/compile.log" &
-compiler=$!
 {
-  stage lint "${gently[@]}" bash scripts/lint.sh
+  stage compile "${gently[@]}" cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
   stage parsers "${gently[@]}" bash scripts/fuzz.sh all 0
-} &>"$reports/background.log" &
-background=$!
+} &>"$reports/compile.log" &
+compiler=$!
 stage pytest as_root build/venv/bin/pytest --junit-xml="$reports/pytest.xml" \
   -m "not slow and not alone" --numprocesses 2 --dist loadfile --no-loadscope-reorder
-stage alone as_root build/venv/bin/pytest --junit-xml="$reports/alone.xml" -m "not slow and alone"
 wait "$compiler"
 cat "$reports/compile.log"
+stage alone as_root build/venv/bin/pytest --junit-xml="$reports/alone.xml" -m "not slow and alone"
+stage lint "${gently[@]}" bash scripts/lint.sh &>"$reports/lint.log" &
+linter=$!
 GTEST_OUTPUT=xml:$reports/ stage ctest as_root ctest --preset release --no-tests=error --timeout 600
 # ctest's logs are root's now, and would stop an ordinary user's next run.
 as_root rm -rf build/Testing
 stage demo bash scripts/demo.sh
 stage vm bash scripts/vm.sh
 [[ -z ${CI:-} ]] || stage skips build/venv/bin/python scripts/skips.py "$reports"
-wait "$background"
+wait "$linter"
 
 printf '%-16s %4d s\n' all "$SECONDS" >>"$reports/summary"
-cat "$reports/background.log" - "$reports/summary" <<<""
+cat "$reports/lint.log" - "$reports/summary" <<<""
 ! grep -q FAILED "$reports/summary" || die "a stage failed"
