@@ -1,6 +1,8 @@
 """Function calls: their results, limits and pools."""
 
+import contextlib
 import os
+import re
 import signal
 import threading
 import time
@@ -196,6 +198,25 @@ def test_a_lane_that_the_host_kills_is_never_the_calls_result(private_server):
         for _ in range(3):
             threading.Timer(0.1, kill_lanes).start()
             assert client.call("sleep 0.4; echo b", language="sh").stdout == "b\n"
+
+
+def test_a_call_does_not_inherit_a_cgroup_that_has_just_run_out(private_server):
+    """The earlier call's kill would explain one by the host."""
+    server = private_server(SHELL.format(""))
+    hog = "exec dd if=/dev/zero of=/dev/null bs=200M"
+    assert server.client().call(hog, language="sh", memory_mb=32).outcome == "oom"
+
+    def kills():
+        with contextlib.suppress(OSError):  # A cgroup went meanwhile.
+            texts = [
+                file.read_text()
+                for top in server.cgroups()
+                for name in ("memory.oom_control", "memory.events.local")
+                for file in top.glob(f"*/call-*/**/{name}")
+            ]
+            return set(re.findall(r"oom_kill (\d+)", "".join(texts)))
+
+    eventually(lambda: kills() == {"0"}, what="a new cgroup")
 
 
 def test_mixed_calls_leave_nothing_behind(private_server):

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import dsec
-from harness import eventually, output, scaled
+from harness import eventually, scaled
 
 MIB = 1 << 20
+# For so many seconds, a kill by the host may be taken for part of one at the sandbox's own limit.
+OWN_KILLS_EXPLAIN = 10
 
 
 def limit_memory(server, megabytes):
@@ -25,9 +27,11 @@ def limit_memory(server, megabytes):
 
 
 def hold_memory(box, megabytes, first="true"):
-    box.exec("mkfifo /held")
-    process = box.spawn(f"{first}; exec dd if=/dev/zero bs={megabytes}M 1<>/held")
-    output(box, "head -c 1 /held")
+    """Waits without a command, whose end would make the guest look at its counters."""
+    box.exec("mkfifo /pipe; touch /held")
+    hold = f"head -c 1 /pipe >/held & exec dd if=/dev/zero bs={megabytes}M 1<>/pipe"
+    process = box.spawn(f"{first}; {hold}")
+    eventually(lambda: box.read("/held"), 30, "the memory to be held")
     return process
 
 
@@ -35,17 +39,19 @@ def hold_memory(box, megabytes, first="true"):
 def test_the_hosts_oom_kill_is_a_lasting_fault(private_server):
     server = private_server("[node]\nspare_cells = 0")
     victim, neighbour = server.client().create_many(2, "busybox", memory_mb=100)
-    assert victim.exec("dd if=/dev/zero of=/dev/null bs=200M").outcome == "oom"
+    hog = "dd if=/dev/zero of=/dev/null bs=200M"
+    assert victim.exec(hog).outcome == "oom"
     # Cached files reach the sandbox's own limit too, and are merely dropped.
-    process = hold_memory(victim, 80, "truncate -s 150M /big; cat /big >/dev/null; rm /big")
-    time.sleep(1)  # A kill so soon after the sandbox's own would be taken for part of that.
+    cache = "truncate -s 150M /big; cat /big >/dev/null; rm /big"
+    process = hold_memory(victim, 80, f"{hog}; {cache}")
+    time.sleep(OWN_KILLS_EXPLAIN + 1)
     limit_memory(server, 128)
     hold_memory(neighbour, 60)
     for call in (process.wait, lambda: victim.exec("true"), lambda: victim.shell().run("true")):
         with pytest.raises(dsec.NodeExhaustedError, match="out of memory"):
             call()
     assert victim.read("/etc/passwd").startswith(b"root:")
-    assert neighbour.exec("dd if=/dev/zero of=/dev/null bs=200M").outcome == "oom"
+    assert neighbour.exec(hog).outcome == "oom"
 
 
 def test_a_sandbox_cannot_be_given_more_than_the_node_may_use(private_server):

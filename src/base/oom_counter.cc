@@ -12,6 +12,8 @@ namespace {
 
 // A hit is announced before its kill, and v1 announces only one of several that overlap.
 constexpr double kSettling = 1;
+// Longer, since a busy node must not turn a sandbox's own kill into a fault.
+constexpr double kBeforeFollowUp = 5;
 
 int64_t CountIn(const Fd& file, std::string_view key) {
   return NumberAfter(ReadAt(file.Get(), 0, 1024).value_or(""), key).value_or(0);
@@ -42,11 +44,31 @@ OomCounter::Kills OomCounter::Read(double steady_time) {
   if (const int64_t hits = NewHits(); hits > 0) {
     settled_at_ = steady_time + kSettling;
     kill_due_ = hits > kills;
+    unanswered_ = true;
+    follow_up_at_ = steady_time + kBeforeFollowUp;
   }
-  const bool settling = steady_time < settled_at_;
-  (settling || kill_due_ ? counted_.own : counted_.by_host) += kills;
-  kill_due_ = kill_due_ && settling;
+  (Unsettled(steady_time) ? counted_.own : counted_.by_host) += kills;
+  kill_due_ = kill_due_ && steady_time < settled_at_;
+  unanswered_ = unanswered_ && kills == 0;
   return counted_;
+}
+
+bool OomCounter::Unsettled(double steady_time) const {
+  return unanswered_ || kill_due_ || steady_time < settled_at_;
+}
+
+std::optional<double> OomCounter::FollowUp(double steady_time) {
+  if (follow_up_at_ && *follow_up_at_ <= steady_time) {
+    follow_up_at_.reset();
+    Read(steady_time);
+    // That may have fallen between two kills of one hit.
+    kill_due_ = steady_time < settled_at_;
+  }
+  return follow_up_at_;
+}
+
+void OomCounter::NoteAlarm(double steady_time) {
+  if (!follow_up_at_) follow_up_at_ = steady_time + kBeforeFollowUp;
 }
 
 }  // namespace dsec

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <poll.h>
+
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "base/fd.h"
@@ -26,6 +29,15 @@ class OomCounter {
   // Since the cgroup was made. If the limit was hit since the last reading, all kills since then
   // count as its own.
   Kills Read(double steady_time);
+  // True if a further kill could count as its own without a further hit.
+  bool Unsettled(double steady_time) const;
+
+  // Takes readings of its own after a hit, or that would explain every kill until a command ends,
+  // hours later. Returns when to call it again. If never, wait for the alarm and note it.
+  std::optional<double> FollowUp(double steady_time);
+  const Fd& Alarm() const { return hits_; }
+  int AlarmEvents() const { return outer_hits_ ? POLLIN : POLLPRI; }
+  void NoteAlarm(double steady_time);
 
  private:
   int64_t NewHits();
@@ -38,6 +50,10 @@ class OomCounter {
   int64_t outer_surplus_ = 0;  // Seen on the parent, and not yet here.
   double settled_at_ = 0;
   bool kill_due_ = false;
+  // No kill has followed the last hit. That never lapses, since a workload can keep the task that
+  // is about to kill from the CPU.
+  bool unanswered_ = false;
+  std::optional<double> follow_up_at_;
 };
 
 }  // namespace dsec

@@ -39,6 +39,7 @@ void Guest::Serve() {
     Rest(poller);
     for (Client& client : clients_) Watch(client, poller);
     sandbox_.forbidden.Watch(poller);
+    sandbox_.meter.Watch(poller);
     poller.Watch(child_signals_, POLLIN, [this] { Reap(); });
     if (SteadyTime() >= accept_at_) {
       poller.Watch(listener_, POLLIN, [this] { Accept(); });

@@ -54,6 +54,11 @@ Meter::Reading Meter::Read() {
   };
 }
 
+void Meter::Watch(Poller& poller) {
+  if (const std::optional<double> due = oom.FollowUp(SteadyTime())) return poller.WakeAt(*due);
+  poller.Watch(oom.Alarm(), oom.AlarmEvents(), [this] { oom.NoteAlarm(SteadyTime()); });
+}
+
 void Meter::Explain(const Reading& start, bool killed_by_guest, Message& result) {
   const Reading end = Read();
   const double duration = end.time - start.time;

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/message.h"
 #include "base/oom_counter.h"
+#include "guest/poller.h"
 
 namespace dsec::guest {
 
@@ -29,6 +30,7 @@ struct Meter {
   void StartClock();
 
   Reading Read();
+  void Watch(Poller& poller);
   // Adds the times, the stall and any out-of-memory kill to a kResult.
   void Explain(const Reading& start, bool killed_by_guest, Message& result);
 

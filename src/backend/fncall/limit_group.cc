@@ -81,6 +81,7 @@ LimitGroup::Usage LimitGroup::Since(const Usage& start) const {
 
 bool LimitGroup::Clean() const {
   constexpr int64_t kLittle = 6 << 20;
+  if (oom_.Unsettled(SteadyTime())) return false;
   return ParseInt(Trim(TextOf(memory_))).value_or(kLittle) < kLittle;
 }
 

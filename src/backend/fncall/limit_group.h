@@ -32,7 +32,8 @@ class LimitGroup {
 
   Usage Total() const;
   Usage Since(const Usage& start) const;
-  // True if earlier calls have left so little charged that it cannot matter to the next.
+  // True if earlier calls have left nothing that can matter to the next: little memory charged,
+  // and no hit of the limit that would explain a kill by the host.
   bool Clean() const;
 
  private:
